@@ -1,0 +1,48 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "chord/v1/admin.pb.h"
+#include "client/ring_status.h"
+
+namespace chord {
+
+class Endpoints;
+
+// Founds, inspects and shrinks a ring. Calls block, and go to the first of `nodes` that answers.
+// They fail with Unavailable if none does within `timeout`, and with FailedPrecondition if refused.
+class Admin {
+ public:
+  Admin(std::vector<std::string> nodes, std::chrono::milliseconds timeout);
+  ~Admin();
+
+  absl::StatusOr<v1::RingSettings> Init(const v1::InitRequest& request);
+  absl::StatusOr<v1::LookupResponse> Lookup(const v1::LookupRequest& request);
+  absl::StatusOr<v1::GetFingersResponse> Fingers();
+
+  // Asks every node that can be reached; needs no quorum.
+  absl::StatusOr<RingStatus> Status();
+
+  // Returns once the ring is healthy with at least `nodes` up, or else its state at the timeout.
+  absl::StatusOr<RingStatus> Wait(size_t nodes);
+
+  // Returns once the node has left, however long that takes while it makes progress. If it makes
+  // none for `timeout`, this returns DeadlineExceeded, and the node goes on trying.
+  absl::Status Leave(bool force, const std::function<void(uint32_t arcs_left)>& on_progress);
+
+ private:
+  absl::StatusOr<std::vector<v1::NodeReport>> Survey(std::chrono::milliseconds timeout);
+  // Leaves out the nodes that don't answer as themselves.
+  std::vector<v1::NodeReport> Ask(const std::vector<v1::NodeDescriptor>& nodes, bool count_keys,
+                                  std::chrono::milliseconds timeout);
+
+  std::unique_ptr<Endpoints> endpoints_;
+  std::chrono::milliseconds timeout_;
+};
+
+}  // namespace chord

@@ -1,0 +1,229 @@
+#include "client/connection.h"
+
+#include "fmt/core.h"
+
+namespace chord {
+namespace {
+
+using std::chrono::milliseconds;
+
+constexpr size_t kMaxUnanswered = 8192;
+constexpr size_t kRequestBytes = 1 << 20;
+constexpr size_t kLargestReusedValue = 4 << 10;
+constexpr milliseconds kAvoidFor{50};
+constexpr milliseconds kStall{300};
+constexpr milliseconds kReturnTrip{200};
+
+v1::Operation::Kind KindOf(Op::Kind kind) {
+  switch (kind) {
+    case Op::Kind::kGet:
+      return v1::Operation::GET;
+    case Op::Kind::kPut:
+      return v1::Operation::PUT;
+    case Op::Kind::kPutIfAbsent:
+      return v1::Operation::PUT_IF_ABSENT;
+    case Op::Kind::kPutIfRevision:
+      return v1::Operation::PUT_IF_REVISION;
+    case Op::Kind::kDelete:
+      return v1::Operation::DELETE;
+  }
+  return v1::Operation::KIND_UNSPECIFIED;
+}
+
+absl::Status StatusOf(const v1::OperationResult& reply) {
+  switch (reply.code()) {
+    case v1::OperationResult::OK:
+      return absl::OkStatus();
+    case v1::OperationResult::NOT_FOUND:
+      return absl::NotFoundError("");
+    case v1::OperationResult::CONDITION_FAILED:
+      return absl::FailedPreconditionError("");
+    case v1::OperationResult::INVALID:
+      return absl::InvalidArgumentError(reply.error());
+    case v1::OperationResult::UNAVAILABLE:
+    case v1::OperationResult::WRONG_NODE:
+      return absl::UnavailableError(reply.error());
+    default:
+      return absl::UnknownError(reply.error());
+  }
+}
+
+}  // namespace
+
+Connection::Connection(Owner& owner, grpc::CompletionQueue& queue, std::string address)
+    : owner_(owner), queue_(queue), address_(std::move(address)) {
+  // Nothing is sent until the node has accepted the stream. So a write is never in doubt merely
+  // because a node was already down.
+  on_started_ = [this](bool ok) {
+    if (!ok) return OnRead(false);
+    stream_->ReadInitialMetadata(&on_accepted_);
+  };
+  on_accepted_ = [this](bool ok) {
+    if (!ok || state_ != State::kOpening) return OnRead(false);
+    state_ = State::kOpen;
+    failure_ = absl::OkStatus();
+    stream_->Read(&response_, &on_read_);
+  };
+  on_written_ = [this](bool ok) {
+    writing_ = false;
+    if (!ok || state_ != State::kOpen) Close();
+  };
+}
+
+void Connection::Expect(uint64_t ring_uid, NodeId node) {
+  ring_uid_ = ring_uid;
+  node_ = node;
+}
+
+bool Connection::Usable(Time now) {
+  if (now < avoid_until_) return false;
+  if (state_ == State::kClosed) Open();
+  return state_ == State::kOpen;
+}
+
+bool Connection::Stalled(Time now) const {
+  return unanswered_ > 0 && now - waiting_since_ > kStall;
+}
+
+void Connection::Open() {
+  state_ = State::kOpening;
+  reading_ = true;
+  channel_ = OpenChannel(address_);
+  stream_.reset();
+  context_ = std::make_unique<grpc::ClientContext>();
+  stream_ = v1::KeyValue::NewStub(channel_)->PrepareAsyncBatch(context_.get(), &queue_);
+  stream_->StartCall(&on_started_);
+}
+
+void Connection::Flush() {
+  if (state_ != State::kOpen || writing_ || queued_.empty() || unanswered_ >= kMaxUnanswered) return;
+  const Time now = MonotonicNow();
+  if (unanswered_ == 0) waiting_since_ = now;
+  // The node gives up a little sooner than the caller, so that a clean refusal arrives in time.
+  const Time deadline = queued_.front().call->deadline;
+  const Duration left = std::max<Duration>(deadline - now, {});
+  const Duration slack = std::min<Duration>(left / 4, kReturnTrip);
+  request_.Clear();
+  request_.set_timeout_ms(std::max<int64_t>(Millis(left - slack), 1));
+  request_.set_ring_uid(ring_uid_);
+  request_.set_node_id(Raw(node_));
+
+  bool reusable = true;
+  for (size_t bytes = 0; !queued_.empty() && bytes < kRequestBytes && unanswered_ < kMaxUnanswered;
+       queued_.pop_front()) {
+    const OpRef ref = queued_.front();
+    if (std::chrono::abs(ref.call->deadline - deadline) > slack / 2) break;
+    v1::Operation& operation = *request_.add_operations();
+    operation.set_id(first_id_ + sent_.size());
+    operation.set_kind(KindOf(ref.op().kind));
+    operation.set_key(ref.op().key);
+    if (ref.writes()) operation.set_value(ref.op().value);
+    operation.set_revision(ref.op().revision);
+    const size_t size = ref.op().key.size() + ref.op().value.size();
+    bytes += size;
+    reusable = reusable && size < kLargestReusedValue;
+    sent_.push_back(ref);
+    ++unanswered_;
+  }
+  writing_ = true;
+  stream_->Write(request_, &on_written_);
+  if (!reusable) request_ = {};
+}
+
+void Connection::OnRead(bool ok) {
+  if (!ok) {
+    reading_ = false;
+    return Close();
+  }
+  waiting_since_ = MonotonicNow();
+  for (v1::OperationResult& reply : *response_.mutable_results()) OnResult(reply);
+  for (; !sent_.empty() && sent_.front().call == nullptr; ++first_id_) sent_.pop_front();
+  stream_->Read(&response_, &on_read_);
+}
+
+void Connection::OnResult(v1::OperationResult& reply) {
+  const uint64_t index = reply.id() - first_id_;
+  if (index >= sent_.size() || sent_[index].call == nullptr) return;
+  const OpRef op = std::exchange(sent_[index], {});
+  --unanswered_;
+  OpResult& result = op.result();
+  result.status = StatusOf(reply);
+  result.revision = reply.revision();
+  result.hops = reply.hops();
+  if (!reply.value().empty()) result.value = std::move(*reply.mutable_value());
+
+  const bool refused = absl::IsUnavailable(result.status);
+  if (refused || reply.hops() > 0) owner_.Doubt();
+  if (!refused) return owner_.Finish(op);
+  avoid_until_ = waiting_since_ + kAvoidFor;
+  failure_ = result.status;
+  if (reply.code() == v1::OperationResult::WRONG_NODE) node_ = NodeId::kNone;
+  owner_.Retry(op);
+}
+
+void Connection::Abort() {
+  if (state_ == State::kClosed) return;
+  context_->TryCancel();
+  if (state_ != State::kClosing) Close();
+}
+
+// The stream is finished once neither a read nor a write is pending.
+void Connection::Close() {
+  state_ = State::kClosing;
+  if (!reading_ && !writing_) stream_->Finish(&status_, &on_finished_);
+}
+
+void Connection::OnFinished() {
+  state_ = State::kClosed;
+  avoid_until_ = MonotonicNow() + kAvoidFor;
+  const std::string cause = fmt::format("can't reach a node at {} ({})", address_,
+                                        status_.ok() ? "it is stopping" : status_.error_message());
+  failure_ = absl::UnavailableError(cause);
+  first_id_ += sent_.size();
+  unanswered_ = 0;
+  for (const OpRef op : std::exchange(sent_, {})) {
+    if (op.call == nullptr) continue;
+    if (status_.ok() || !op.writes()) {
+      queued_.push_back(op);
+    } else {
+      Lose(op, cause);
+    }
+  }
+  for (const OpRef op : std::exchange(queued_, {})) {
+    op.result().status = failure_;
+    owner_.Retry(op);
+  }
+  owner_.Doubt();
+}
+
+void Connection::Lose(OpRef op, const std::string& cause) {
+  op.result().status = op.writes() ? absl::UnknownError("the write's outcome is unknown: " + cause)
+                                   : absl::UnavailableError(cause);
+  owner_.Finish(op);
+}
+
+Time Connection::Expire(Time now) {
+  const std::string cause = fmt::format("the node at {} didn't answer in time", address_);
+  Time earliest = Time::max();
+  for (OpRef& op : sent_) {
+    if (op.call == nullptr) continue;
+    if (now < op.call->deadline) {
+      earliest = std::min(earliest, op.call->deadline);
+      continue;
+    }
+    --unanswered_;
+    Lose(std::exchange(op, {}), cause);
+  }
+  for (const OpRef op : std::exchange(queued_, {})) {
+    if (now < op.call->deadline) {
+      earliest = std::min(earliest, op.call->deadline);
+      queued_.push_back(op);
+    } else {
+      op.result().status = absl::UnavailableError(cause);
+      owner_.Finish(op);
+    }
+  }
+  return earliest;
+}
+
+}  // namespace chord

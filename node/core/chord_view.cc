@@ -1,0 +1,45 @@
+#include "node/core/chord_view.h"
+
+namespace chord {
+
+RingView::Placement ChordView::PlacementAt(PositionView position) const {
+  const RoutingState& ring = router_.state();
+  const std::vector<Token> voters = ring.WantedVoters(partitioner_.IdAt(position));
+  if (voters.empty()) return {.end = Position(kLocalSpace)};
+
+  Placement placement{.end = partitioner_.EndOfOwner(position, voters.front().id)};
+  for (const Token& voter : voters) {
+    placement.goal.voters.push_back(voter.node);
+    if (placement.goal.leader == NodeId::kNone && ring.HealthOf(voter.node) != Health::kDown &&
+        !Describe(voter.node).stopping) {
+      placement.goal.leader = voter.node;
+    }
+  }
+  return placement;
+}
+
+RingView::Peer ChordView::Describe(NodeId node) const {
+  const Descriptor* known = router_.directory().Find(node);
+  if (known == nullptr) return {};
+  return {.known = true,
+          .leaving = known->phase() != Descriptor::MEMBER,
+          .stopping = known->stopping()};
+}
+
+Health ChordView::HealthOf(NodeId node) {
+  const Health health = router_.state().HealthOf(node);
+  if (health == Health::kUnknown) Expect(node);
+  return health;
+}
+
+void ChordView::Expect(NodeId node) {
+  if (node != router_.state().self()) router_.liveness().Expect(node);
+}
+
+void ChordView::Introduce(NodeId node, NodeId source) {
+  if (source != router_.state().self() && router_.directory().Find(node) == nullptr) {
+    router_.Describe(node, source);
+  }
+}
+
+}  // namespace chord

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "node/replication/ring_view.h"
+#include "node/ring/partitioner.h"
+#include "node/routing/router.h"
+
+namespace chord {
+
+// Tells replication where Chord wants each arc: on the first distinct nodes clockwise, led by the
+// first of them that is up.
+class ChordView final : public RingView {
+ public:
+  ChordView(Router& router, Partitioner partitioner) : router_(router), partitioner_(partitioner) {}
+
+  const Partitioner& partitioner() const { return partitioner_; }
+
+  Placement PlacementAt(PositionView position) const override;
+  Peer Describe(NodeId node) const override;
+  Health HealthOf(NodeId node) override;
+  void Expect(NodeId node) override;
+  void Introduce(NodeId node, NodeId source) override;
+
+ private:
+  Router& router_;
+  Partitioner partitioner_;
+};
+
+}  // namespace chord

@@ -1,0 +1,331 @@
+#include "node/core/dispatcher.h"
+
+#include <algorithm>
+
+namespace chord {
+namespace {
+
+using std::chrono::milliseconds;
+
+// A ticket is the attempt's number, then the slot's.
+constexpr int kSlotBits = 18;
+constexpr size_t kMaxSlots = size_t{1} << kSlotBits;
+constexpr size_t kMaxBytes = 512 << 20;
+
+constexpr size_t kMessageBytes = 1 << 20;
+constexpr milliseconds kSlowAnswer{100};
+constexpr milliseconds kLostRead{1000};
+constexpr milliseconds kFirstRest{5};
+constexpr int kMostRestDoublings = 5;
+constexpr int kMostRepeats = 3;
+constexpr milliseconds kReturnTrip{100};
+
+}  // namespace
+
+Dispatcher::Dispatcher(Surroundings& surroundings, Router& router, ChordView& view,
+                       Replicator& replicator)
+    : surroundings_(surroundings),
+      router_(router),
+      view_(view),
+      replicator_(replicator),
+      // Random, so that an answer meant for an earlier run matches nothing.
+      last_attempt_(surroundings.random.Next()) {}
+
+Dispatcher::Slot* Dispatcher::Allocate(Request request) {
+  if (bytes_ > kMaxBytes || (free_.empty() && slots_.size() == kMaxSlots)) return nullptr;
+  if (free_.empty()) {
+    free_.push_back(slots_.size());
+    slots_.push_back({.index = free_.back()});
+  }
+  Slot& slot = slots_[free_.back()];
+  free_.pop_back();
+  bytes_ += request.subject.encoded().size();
+  slot.request = std::move(request);
+  return &slot;
+}
+
+void Dispatcher::Enter(Slot& slot, State state) {
+  slot.state = state;
+  slot.since = surroundings_.now();
+  slot.request.ticket = ++last_attempt_ << kSlotBits | slot.index;
+}
+
+Dispatcher::Slot* Dispatcher::Find(uint64_t ticket, State state) {
+  const size_t index = ticket % kMaxSlots;
+  if (index >= slots_.size()) return nullptr;
+  Slot& slot = slots_[index];
+  return slot.state == state && slot.request.ticket == ticket ? &slot : nullptr;
+}
+
+void Dispatcher::Finish(Slot& slot, Result result) {
+  if (slot.origin != NodeId::kNone) AnswerOrigin(slot, result);
+  result.hops = slot.hops;
+  const Callback done = std::move(slot.done);
+  bytes_ -= slot.request.subject.encoded().size();
+  free_.push_back(slot.index);
+  slot = Slot{.index = slot.index};
+  if (done) done(std::move(result));
+}
+
+void Dispatcher::Submit(Request request, Callback done) {
+  Slot* slot = closed_ ? nullptr : Allocate(std::move(request));
+  if (slot == nullptr) {
+    return done({.outcome = closed_ ? Outcome::kUnavailable : Outcome::kOverloaded});
+  }
+  slot->done = std::move(done);
+  TryHere(*slot);
+}
+
+void Dispatcher::TryHere(Slot& slot) {
+  slot.search.reset();
+  Enter(slot, State::kLocal);
+  replicator_.Submit(slot.request);
+}
+
+Dispatcher::Mail Dispatcher::Flush() {
+  replicator_.TakeAnswers(answers_);
+  for (Answer& answer : answers_) {
+    Slot* slot = Find(answer.ticket, State::kLocal);
+    CHORD_CHECK(slot != nullptr);
+    if (answer.result.outcome != Outcome::kNotLeader || slot->origin != NodeId::kNone) {
+      Finish(*slot, std::move(answer.result));
+      continue;
+    }
+    slot->search = std::make_unique<Search>(Search{.tried = {router_.state().self()}});
+    peer::ForwardedResult redirect;
+    Redirect(slot->request.position(), redirect);
+    FollowRedirect(*slot, redirect);
+  }
+  answers_.clear();
+  for (auto& [to, outgoing] : outgoing_) full_.emplace_back(to, std::move(outgoing.message));
+  outgoing_.clear();
+  return std::exchange(full_, {});
+}
+
+// Says what this node knows of a key that it doesn't lead.
+void Dispatcher::Redirect(PositionView position, peer::ForwardedResult& result) {
+  const RoutingState& ring = router_.state();
+  const Fragment& fragment = replicator_.fragments().At(position);
+  const Follower* follower = fragment.follower();
+  result.set_in_view(fragment.view.Names(ring.self()));
+  if (follower != nullptr && follower->leader != NodeId::kNone) {
+    view_.Expect(follower->leader);
+    ring.Describe({.node = follower->leader}, *result.mutable_leader());
+    return;
+  }
+  for (const NodeId voter : fragment.view.voters) ring.Describe({.node = voter}, *result.add_others());
+  if (ring.caches_whole_ring()) return;
+  // An owner that doesn't hold its arc yet sends the request on clockwise.
+  const auto own = [&](NodeId node) { return node == ring.self(); };
+  if (const auto token = ring.table().Successor(view_.partitioner().IdAt(position), own)) {
+    for (const Token& next : ring.table().DistinctFrom(token->id, 3, ring.not_down())) {
+      ring.Describe(next, *result.add_others());
+    }
+  }
+}
+
+void Dispatcher::FollowRedirect(Slot& slot, const peer::ForwardedResult& redirect) {
+  Search& search = *slot.search;
+  const auto note = [&](const v1::TokenHolder& holder) {
+    const NodeId node{holder.node_id()};
+    if (node != router_.state().self()) {
+      router_.liveness().SuggestAddress(node, holder.address(), false);
+    }
+    return node;
+  };
+  search.found_view = search.found_view || redirect.in_view();
+  // Only the owners' hints are worth following; anyone else's are old, or lead the long way round.
+  if (search.located || redirect.in_view()) {
+    for (const v1::TokenHolder& other : redirect.others()) search.next.push_back(note(other));
+  }
+  if (redirect.has_leader()) {
+    const NodeId leader = note(redirect.leader());
+    auto* const tried = absl::c_find(search.tried, leader);
+    // It may have been elected since it was asked.
+    if (tried != search.tried.end() && search.repeats++ < kMostRepeats) search.tried.erase(tried);
+    search.next.push_front(leader);
+  }
+  TryNext(slot);
+}
+
+void Dispatcher::TryNext(Slot& slot) {
+  if (surroundings_.now() >= slot.request.deadline) {
+    return Finish(slot, {.outcome = Outcome::kUnavailable});
+  }
+  const RoutingState& ring = router_.state();
+  Search& search = *slot.search;
+  while (true) {
+    if (search.next.empty() && !search.located) {
+      if (!Locate(slot)) return;
+      continue;
+    }
+    if (search.next.empty()) {
+      const auto untried = [&](NodeId node) { return !Contains(search.tried, node); };
+      const std::optional<Token> token =
+          ring.table().Successor(view_.partitioner().IdAt(slot.request.position()), untried);
+      if (!token || (search.found_view && slot.passes < 2)) break;
+      search.next.push_back(token->node);
+    }
+    const NodeId node = search.next.front();
+    if (!Contains(search.tried, node)) {
+      if (node == ring.self()) break;  // The next pass starts here.
+      const Health health = view_.HealthOf(node);
+      slot.peer = node;
+      if (health == Health::kUnknown) return Enter(slot, State::kProbing);
+      search.tried.push_back(node);
+      if (health == Health::kUp) return Forward(slot, node);
+      view_.Expect(node);
+    }
+    search.next.pop_front();
+  }
+  Enter(slot, State::kResting);
+}
+
+bool Dispatcher::Locate(Slot& slot) {
+  slot.search->located = true;
+  const Id id = view_.partitioner().IdAt(slot.request.position());
+  if (router_.KnowsOwner(id)) {
+    const Goal goal = view_.PlacementAt(slot.request.position()).goal;
+    if (goal.leader != NodeId::kNone) slot.search->next.push_back(goal.leader);
+    absl::c_copy(goal.voters, std::back_inserter(slot.search->next));
+    return true;
+  }
+  Enter(slot, State::kLookingUp);
+  router_.FindSuccessor(
+      id, v1::BEST, slot.request.deadline,
+      [this, ticket = slot.request.ticket](const absl::StatusOr<v1::LookupResponse>& found) {
+        Slot& waiting = *Find(ticket, State::kLookingUp);
+        peer::ForwardedResult owners;
+        if (found.ok()) {
+          waiting.hops += found->path_size() - 1;
+          *owners.add_others() = found->owner();
+          owners.mutable_others()->MergeFrom(found->replicas());
+        }
+        FollowRedirect(waiting, owners);
+      });
+  return false;
+}
+
+peer::Forwarding& Dispatcher::MessageTo(NodeId node, size_t bytes) {
+  Outgoing& outgoing = outgoing_[node];
+  if (outgoing.bytes > kMessageBytes) full_.emplace_back(node, std::exchange(outgoing, {}).message);
+  outgoing.bytes += bytes;
+  return outgoing.message;
+}
+
+void Dispatcher::Forward(Slot& slot, NodeId to) {
+  Enter(slot, State::kForwarded);
+  ++slot.hops;
+  const Request& request = slot.request;
+  const std::string_view record = request.subject.encoded();
+  peer::ForwardedRequest& forwarded = *MessageTo(to, record.size()).add_requests();
+  forwarded.set_ticket(request.ticket);
+  forwarded.set_kind(static_cast<uint32_t>(request.kind));
+  forwarded.set_record(record.data(), record.size());
+  forwarded.set_revision(request.revision.raw());
+  forwarded.set_limit(request.limit);
+  // It gives up a little sooner, so that a clean refusal still arrives in time.
+  const Duration left = request.deadline - surroundings_.now();
+  forwarded.set_timeout_ms(Millis(left - std::min<Duration>(left / 4, kReturnTrip)));
+}
+
+void Dispatcher::Receive(NodeId from, const peer::Forwarding& message) {
+  for (const peer::ForwardedRequest& request : message.requests()) OnRequest(from, request);
+  for (const peer::ForwardedResult& result : message.results()) OnResult(result);
+}
+
+void Dispatcher::OnRequest(NodeId from, const peer::ForwardedRequest& forwarded) {
+  std::optional<Record> subject = Record::Parse(forwarded.record());
+  if (!subject || subject->position() >= kLocalSpace) return;
+  Slot* slot = Allocate({.kind = static_cast<RequestKind>(forwarded.kind()),
+                         .subject = std::move(*subject),
+                         .revision = Stamp(forwarded.revision()),
+                         .limit = forwarded.limit(),
+                         .deadline = surroundings_.now() + milliseconds(forwarded.timeout_ms())});
+  if (slot == nullptr) {
+    return AnswerOrigin({.origin = from, .origin_ticket = forwarded.ticket()},
+                        {.outcome = Outcome::kOverloaded});
+  }
+  slot->origin = from;
+  slot->origin_ticket = forwarded.ticket();
+  TryHere(*slot);
+}
+
+void Dispatcher::AnswerOrigin(const Slot& slot, const Result& result) {
+  std::string records;
+  if (result.page) {
+    for (const Record& record : result.page->records) records.append(record.encoded());
+  } else if (const Record& record = result.record) {
+    const std::string_view value = slot.request.writes() ? "" : record.value();
+    records = Record(record.kind(), "", value, record.stamp(), record.revision()).encoded();
+  }
+  peer::ForwardedResult& answer = *MessageTo(slot.origin, records.size()).add_results();
+  answer.set_ticket(slot.origin_ticket);
+  answer.set_outcome(static_cast<uint32_t>(result.outcome));
+  answer.set_records(std::move(records));
+  if (result.page) answer.set_page_end(result.page->end);
+  if (result.outcome == Outcome::kNotLeader) Redirect(slot.request.position(), answer);
+}
+
+void Dispatcher::OnResult(const peer::ForwardedResult& forwarded) {
+  Slot* slot = Find(forwarded.ticket(), State::kForwarded);
+  std::optional<std::vector<Record>> records = Record::ParseAll(forwarded.records());
+  if (slot == nullptr || !records) return;
+  Result result{.outcome = static_cast<Outcome>(forwarded.outcome())};
+  if (result.outcome == Outcome::kNotLeader) return FollowRedirect(*slot, forwarded);
+  if (!forwarded.page_end().empty()) {
+    result.page = std::make_unique<Page>(Page{std::move(*records), forwarded.page_end()});
+  } else if (!records->empty()) {
+    result.record = std::move(records->front());
+  }
+  Finish(*slot, std::move(result));
+}
+
+void Dispatcher::OnPeerLost(Slot& slot) {
+  if (slot.request.writes()) return Finish(slot, {.outcome = Outcome::kUnknown});
+  TryNext(slot);
+}
+
+void Dispatcher::OnHealthChange(NodeId node) {
+  if (idle()) return;
+  const bool down = router_.state().HealthOf(node) == Health::kDown;
+  // By index, since a callback may add slots.
+  for (size_t i = 0, count = slots_.size(); i < count; ++i) {
+    Slot& slot = slots_[i];
+    if (slot.peer != node) continue;
+    if (slot.state == State::kProbing) {
+      TryNext(slot);
+    } else if (slot.state == State::kForwarded && down) {
+      OnPeerLost(slot);
+    }
+  }
+}
+
+void Dispatcher::Tick() {
+  if (idle()) return;
+  for (size_t i = 0, count = slots_.size(); i < count; ++i) TickSlot(slots_[i]);
+}
+
+void Dispatcher::TickSlot(Slot& slot) {
+  const Duration waited = surroundings_.now() - slot.since;
+  const bool late = surroundings_.now() >= slot.request.deadline;
+  switch (slot.state) {
+    case State::kForwarded:
+      if (late || (!slot.request.writes() && waited >= kLostRead * (1 + slot.passes))) {
+        return OnPeerLost(slot);
+      }
+      if (waited >= kSlowAnswer) view_.Expect(slot.peer);
+      return;
+    case State::kProbing:
+      return TryNext(slot);
+    case State::kResting:
+      if (late || closed_) return Finish(slot, {.outcome = Outcome::kUnavailable});
+      if (waited < kFirstRest * (1 << std::min(slot.passes, kMostRestDoublings))) return;
+      ++slot.passes;
+      return TryHere(slot);
+    default:
+      return;  // The replicator and the router watch their own deadlines.
+  }
+}
+
+}  // namespace chord

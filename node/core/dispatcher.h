@@ -1,0 +1,105 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "node/core/chord_view.h"
+#include "node/core/environment.h"
+#include "node/replication/replicator.h"
+#include "node/routing/router.h"
+
+namespace chord {
+
+// Takes each request to its key's leader, and brings the result back.
+//
+// The node that a client called does all the asking: any other node either leads the key or says
+// whom to try next. So that node always knows whether a write may have been applied, and it tries
+// again only when it certainly wasn't.
+class Dispatcher {
+ public:
+  // Never gets kNotLeader. It may run before Submit returns.
+  using Callback = std::function<void(Result)>;
+  using Mail = std::vector<std::pair<NodeId, peer::Forwarding>>;
+
+  Dispatcher(Surroundings& surroundings, Router& router, ChordView& view, Replicator& replicator);
+
+  void Submit(Request request, Callback done);
+  // Makes requests from clients fail, unapplied, instead of starting or waiting.
+  void Close() { closed_ = true; }
+
+  void Receive(NodeId from, const peer::Forwarding& message);
+  void OnHealthChange(NodeId node);
+  void Tick();
+  // Handles the replicator's answers, and returns the messages to send.
+  Mail Flush();
+
+  bool idle() const { return free_.size() == slots_.size(); }
+
+ private:
+  // One pass over the nodes that might lead a key.
+  struct Search {
+    std::deque<NodeId> next;
+    NodeList tried;
+    bool located = false;    // The ring's owners of the key are among `next` or `tried`.
+    bool found_view = false;  // A node in the key's view has answered.
+    int repeats = 0;
+  };
+  enum class State : uint8_t { kFree, kLocal, kLookingUp, kProbing, kForwarded, kResting };
+  struct Slot {
+    State state = State::kFree;
+    uint32_t index = 0;
+    Request request;
+    Callback done;
+    NodeId peer = NodeId::kNone;  // Being probed, or asked.
+    Time since;
+    uint32_t hops = 0;
+    int passes = 0;
+    std::unique_ptr<Search> search;
+    // For a request that another node forwarded.
+    NodeId origin = NodeId::kNone;
+    uint64_t origin_ticket = 0;
+  };
+  struct Outgoing {
+    peer::Forwarding message;
+    size_t bytes = 0;
+  };
+
+  Slot* Allocate(Request request);
+  void Enter(Slot& slot, State state);
+  Slot* Find(uint64_t ticket, State state);
+  void Finish(Slot& slot, Result result);
+
+  void TryHere(Slot& slot);
+  void Redirect(PositionView position, peer::ForwardedResult& result);
+  void FollowRedirect(Slot& slot, const peer::ForwardedResult& redirect);
+  void TryNext(Slot& slot);
+  // Returns false if a lookup has taken over.
+  bool Locate(Slot& slot);
+  void Forward(Slot& slot, NodeId to);
+  void OnPeerLost(Slot& slot);
+  void TickSlot(Slot& slot);
+
+  void OnRequest(NodeId from, const peer::ForwardedRequest& forwarded);
+  void OnResult(const peer::ForwardedResult& forwarded);
+  void AnswerOrigin(const Slot& slot, const Result& result);
+  peer::Forwarding& MessageTo(NodeId node, size_t bytes);
+
+  Surroundings& surroundings_;
+  Router& router_;
+  ChordView& view_;
+  Replicator& replicator_;
+
+  std::deque<Slot> slots_;
+  std::vector<uint32_t> free_;
+  size_t bytes_ = 0;
+  uint64_t last_attempt_;
+  bool closed_ = false;
+  std::vector<Answer> answers_;
+  std::map<NodeId, Outgoing> outgoing_;
+  Mail full_;
+};
+
+}  // namespace chord

@@ -1,0 +1,79 @@
+#include "node/core/identity.h"
+
+namespace chord {
+namespace {
+
+constexpr std::string_view kName = "identity";
+constexpr int kRunsRemembered = 64;
+constexpr int kVersionBitsPerRun = 24;
+
+}  // namespace
+
+void LoadLocal(const Store& store, std::string_view name, google::protobuf::MessageLite& message) {
+  const Position position = LocalPosition(name);
+  for (const Record& record : store.local_records()) {
+    if (record.position() == position) {
+      CHORD_CHECK(message.ParseFromString(std::string(record.value())));
+    }
+  }
+}
+
+void SaveLocal(Store& store, std::string_view name, const google::protobuf::MessageLite& message) {
+  store.Put(Record::Unstamped(LocalPosition(name), message.SerializeAsString()));
+}
+
+Identity::Identity(Surroundings& surroundings) : store_(surroundings.store) {
+  LoadLocal(store_, kName, stored_);
+  Descriptor& node = *stored_.mutable_node();
+  if (node.id() == 0) {
+    node.set_id(surroundings.random.NonZero());
+    Save();
+  }
+  if (!stored_.runs().empty()) stored_.mutable_runs()->rbegin()->set_progress(store_.durable());
+  run_.set_boot(stored_.runs().empty() ? 1 : stored_.runs().rbegin()->boot() + 1);
+  run_.set_nonce(surroundings.random.NonZero());
+
+  previous_address_ = node.address();
+  node.set_address(surroundings.options.address);
+  node.set_version(run_.boot() << kVersionBitsPerRun);
+  node.set_stopping(false);
+}
+
+bool Identity::HasLivedThrough(const peer::Run& seen) const {
+  if (!stored_.runs().empty() && seen.boot() < stored_.runs(0).boot()) return true;
+  return absl::c_any_of(stored_.runs(), [&](const peer::Run& run) {
+    return run.nonce() == seen.nonce() && run.progress() >= seen.progress();
+  });
+}
+
+void Identity::JoinRing(const v1::RingSettings& ring, const std::vector<Id>& tokens) {
+  *stored_.mutable_settings() = ring;
+  stored_.mutable_node()->mutable_tokens()->Assign(tokens.begin(), tokens.end());
+}
+
+void Identity::CommitToRun() {
+  *stored_.add_runs() = run_;
+  if (stored_.runs_size() > kRunsRemembered) stored_.mutable_runs()->DeleteSubrange(0, 1);
+  Save();
+}
+
+void Identity::MarkOutdated() {
+  stored_.set_outdated(true);
+  Save();
+}
+
+void Identity::SetPhase(Descriptor::Phase phase) {
+  Descriptor& node = *stored_.mutable_node();
+  node.set_phase(phase);
+  if (phase == Descriptor::LEFT) node.clear_tokens();
+  node.set_version(node.version() + 1);
+}
+
+void Identity::SetStopping() {
+  stored_.mutable_node()->set_stopping(true);
+  stored_.mutable_node()->set_version(descriptor().version() + 1);
+}
+
+void Identity::Save() { SaveLocal(store_, kName, stored_); }
+
+}  // namespace chord

@@ -1,0 +1,271 @@
+#include "node/core/member.h"
+
+#include "fmt/core.h"
+#include "node/core/report.h"
+#include "node/core/scan.h"
+
+namespace chord {
+namespace {
+
+using std::chrono::milliseconds;
+
+constexpr std::string_view kPeersName = "peers";
+constexpr milliseconds kSaveEvery{250};
+constexpr milliseconds kGreetSeedsEvery{1000};
+
+}  // namespace
+
+Member::Member(Surroundings& surroundings, Identity& identity, bool newcomer,
+               const std::vector<peer::Introduction>& peers)
+    : surroundings_(surroundings),
+      identity_(identity),
+      router_(identity.ring(), std::make_shared<const Descriptor>(identity.descriptor()),
+              surroundings.options.routing, surroundings.clock,
+              [this](absl::btree_set<NodeId>& pinned) { replicator_.AddPeers(pinned); }),
+      view_(router_, Partitioner(SpaceOf(identity.ring()))),
+      sessions_(surroundings, identity, router_.liveness()),
+      replicator_(identity.id(), identity.ring().replicas(), surroundings.options.replication,
+                  surroundings.clock, surroundings.random, surroundings.store, view_),
+      dispatcher_(surroundings, router_, view_, replicator_),
+      registry_(surroundings, router_, dispatcher_),
+      departure_(surroundings, identity, router_, replicator_, dispatcher_, registry_) {
+  peer::StoredMembers stored;
+  LoadLocal(surroundings.store, kPeersName, stored);
+  for (const Descriptor& node : stored.nodes()) {
+    router_.Learn(std::make_shared<const Descriptor>(node));
+  }
+  for (const peer::Introduction& introduction : peers) router_.Learn(introduction);
+
+  if (!newcomer) {
+    vetting_.emplace(surroundings, identity, router_.directory(), sessions_);
+    return;
+  }
+  if (peers.empty()) {
+    replicator_.FoundRing();
+    surroundings.store.Put(Registry::Found(identity.descriptor()));
+  }
+  SavePeers();
+  CommitToRun();
+}
+
+void Member::CommitToRun() {
+  identity_.CommitToRun();
+  run_committed_at_ = surroundings_.store.written();
+}
+
+void Member::Start() {
+  if (vetting_) {
+    const std::optional<absl::Status> verdict = vetting_->Advance();
+    if (!verdict) return;
+    if (!verdict->ok()) return surroundings_.environment.Halt(*verdict);
+    vetting_.reset();
+    CommitToRun();
+  }
+  if (surroundings_.store.durable() < run_committed_at_) return;
+  live_ = true;
+  sessions_.SetProgress(run_committed_at_);
+  sessions_.GoLive();
+  surroundings_.Info(fmt::format("serving as {} of ring {}, with {} token(s)",
+                                 NameOf(identity_.descriptor()), Hex(identity_.ring().uid()),
+                                 identity_.descriptor().tokens_size()));
+}
+
+void Member::Receive(const peer::Packet& packet) {
+  if (packet.has_application()) return OnApplication(packet);
+  if (packet.has_admission()) return;
+  if (vetting_) vetting_->OnPacket(packet);
+  const Sessions::Verdict verdict = sessions_.Admit(packet);
+  if (verdict == Sessions::Verdict::kIgnore) return;
+  HandleChanges();
+
+  const NodeId from{packet.from()};
+  if (!packet.hello_address().empty()) view_.Introduce(from, from);
+  if (packet.has_routing()) {
+    router_.Receive(from, packet.routing());
+    HandleChanges();
+  }
+  if (verdict != Sessions::Verdict::kDeliver) return;
+  if (packet.has_replication()) {
+    work_done_ += packet.replication().comparisons_size() + packet.replication().drops_size();
+    replicator_.Receive(from, packet.replication());
+  }
+  if (packet.has_forwarding()) dispatcher_.Receive(from, packet.forwarding());
+}
+
+void Member::OnLinkBroken(const std::string& address) {
+  if (vetting_) vetting_->OnLinkBroken(address);
+  if (!live_) return;
+  router_.liveness().OnLinkBroken(address);
+  HandleChanges();
+}
+
+void Member::HandleChanges() {
+  for (const NodeId node : router_.TakeChanges()) {
+    const bool down = router_.state().HealthOf(node) == Health::kDown;
+    if (down) replicator_.OnPeerLost(node);
+    replicator_.OnRingChanged();
+    dispatcher_.OnHealthChange(node);
+
+    const Descriptor* known = router_.directory().Find(node);
+    if (known == nullptr || known->phase() == Descriptor::LEFT) {
+      reported_down_.erase(node);
+    } else if (router_.state().liveness.IsDead(node)) {
+      reported_down_.insert(node);
+      surroundings_.Warn(NameOf(*known) + " is dead; its replicas are rebuilt elsewhere");
+    } else if (down ? reported_down_.insert(node).second : reported_down_.erase(node) != 0) {
+      surroundings_.Info(NameOf(*known) + (down ? " is down" : " is up"));
+    }
+  }
+  const uint64_t generation = router_.directory().generation();
+  if (std::exchange(seen_generation_, generation) != generation) replicator_.OnRingChanged();
+}
+
+bool Member::Advance(bool tick) {
+  if (!live_) {
+    Start();
+    if (!live_) return false;
+    tick = true;
+  }
+  if (tick) Tick();
+  Flush();
+  return replicator_.idle() && dispatcher_.idle() && router_.idle() && departure_.idle();
+}
+
+void Member::Tick() {
+  router_.Tick();
+  HandleChanges();
+  replicator_.Tick();
+  dispatcher_.Tick();
+  departure_.Tick();
+  if (surroundings_.now() >= next_save_ || departure_.closing()) {
+    next_save_ = surroundings_.now() + kSaveEvery;
+    SavePeers();
+  }
+  if (surroundings_.now() >= next_greeting_) GreetSeeds();
+}
+
+void Member::Flush() {
+  sessions_.SetProgress(std::min(surroundings_.store.durable(), replicator_.last_change()));
+  do {
+    HandleChanges();
+    SendRouting();
+    for (auto& [to, message] : replicator_.Flush()) {
+      peer::Packet packet;
+      *packet.mutable_replication() = std::move(message);
+      sessions_.Send(to, std::move(packet));
+    }
+    for (auto& [to, message] : dispatcher_.Flush()) {
+      peer::Packet packet;
+      *packet.mutable_forwarding() = std::move(message);
+      sessions_.Send(to, std::move(packet));
+    }
+  } while (replicator_.has_work());
+  SendRouting();
+}
+
+void Member::SendRouting() {
+  for (auto& [to, message] : router_.TakeMessages()) {
+    peer::Packet packet;
+    *packet.mutable_routing() = std::move(message);
+    sessions_.Send(to, std::move(packet));
+  }
+}
+
+void Member::SavePeers() {
+  const Directory& directory = router_.directory();
+  sessions_.Save([&](NodeId node) { return directory.Find(node) != nullptr; });
+  if (std::exchange(saved_generation_, directory.generation()) == directory.generation()) return;
+  peer::StoredMembers stored;
+  for (const auto& [id, node] : directory.nodes()) {
+    if (id != identity_.id()) *stored.add_nodes() = *node;
+  }
+  SaveLocal(surroundings_.store, kPeersName, stored);
+}
+
+// When every node has moved, the seeds are the only way back to the others.
+void Member::GreetSeeds() {
+  next_greeting_ = surroundings_.now() + kGreetSeedsEvery;
+  const RoutingState& ring = router_.state();
+  std::vector<std::string> seeds = surroundings_.options.join;
+  bool all_there = ring.table().node_count() > 1;
+  for (const auto& [id, node] : ring.directory.nodes()) {
+    if (ring.HealthOf(id) == Health::kUp) std::erase(seeds, node->address());
+    if (ring.HealthOf(id) == Health::kDown && node->phase() != Descriptor::LEFT) all_there = false;
+  }
+  if (all_there) return;
+  for (const std::string& seed : seeds) sessions_.SayHello(seed);
+}
+
+void Member::OnApplication(const peer::Packet& packet) {
+  const peer::Application& application = packet.application();
+  if (!live_ || !application.has_node() || departure_.closing()) {
+    return Answer(packet, absl::UnavailableError("it is starting or stopping"));
+  }
+  const NodeId applicant = IdOf(application.node());
+  if (view_.Describe(applicant).leaving || !applicants_.insert(applicant).second) return;
+  registry_.Admit(application.node(), application.token_count(),
+                  [this, packet, applicant](const absl::StatusOr<Descriptor>& admitted) {
+                    applicants_.erase(applicant);
+                    Answer(packet, admitted);
+                  });
+}
+
+void Member::Answer(const peer::Packet& packet, const absl::StatusOr<Descriptor>& admitted) {
+  peer::Packet answer;
+  peer::Admission& admission = *answer.mutable_admission();
+  admission.set_seed(packet.to_address());
+  if (admitted.ok()) {
+    admission.set_verdict(peer::Admission::ADMITTED);
+    *admission.mutable_settings() = identity_.ring();
+    *admission.mutable_tokens() = admitted->tokens();
+    for (const auto& [id, node] : router_.directory().nodes()) {
+      router_.Introduce(id, *admission.add_members());
+    }
+    // So that those who join together hear of each other at once.
+    router_.Learn(std::make_shared<const Descriptor>(*admitted));
+  } else {
+    admission.set_verdict(absl::IsUnavailable(admitted.status()) ? peer::Admission::WAIT
+                                                                 : peer::Admission::REFUSED);
+    admission.set_reason(std::string(admitted.status().message()));
+  }
+  sessions_.SendTo(packet.from_address(), NodeId{packet.from()}, std::move(answer));
+}
+
+void Member::Scan(Position from, uint32_t limit, Time deadline, Dispatcher::Callback done) {
+  ScanRing(dispatcher_, std::move(from), limit, deadline, std::move(done));
+}
+
+void Member::Lookup(const v1::LookupRequest& request, Time deadline, Lookups::Callback done) {
+  const IdSpace& space = router_.state().space();
+  const Id id = request.has_id() ? request.id() : view_.partitioner().IdOfKey(request.key());
+  if (id > space.max()) {
+    return done(absl::InvalidArgumentError(fmt::format(
+        "id {} is off the ring, whose {}-bit ids run from 0 to {}", id, space.bits(), space.max())));
+  }
+  router_.FindSuccessor(id, request.route(), deadline, std::move(done));
+}
+
+v1::GetRingResponse Member::Ring() const { return DescribeRing(identity_.ring(), router_.state()); }
+
+v1::NodeReport Member::Report() const {
+  v1::NodeReport report;
+  *report.mutable_ring() = Ring();
+  report.set_successors(router_.state().options.successors);
+  report.set_caches_whole_ring(router_.state().caches_whole_ring());
+  report.set_peers_contacted(router_.PeersContacted());
+  ReportArcs(replicator_, report);
+  return report;
+}
+
+void Member::ReportWithCounts(std::function<void(v1::NodeReport)> done) {
+  CountKeys(surroundings_.store, Report(), std::move(done));
+}
+
+v1::LeaveProgress Member::LeaveProgress() const {
+  v1::LeaveProgress progress;
+  progress.set_arcs_left(departure_.ArcsLeft());
+  progress.set_work_done(work_done_);
+  return progress;
+}
+
+}  // namespace chord

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "node/core/chord_view.h"
+#include "node/core/departure.h"
+#include "node/core/dispatcher.h"
+#include "node/core/identity.h"
+#include "node/core/registry.h"
+#include "node/core/sessions.h"
+#include "node/core/vetting.h"
+#include "node/replication/replicator.h"
+#include "node/routing/router.h"
+
+namespace chord {
+
+// A node that belongs to a ring: routing, replication and the dispatcher, wired together.
+class Member {
+ public:
+  // `newcomer` says that the node has only now founded or joined the ring; `peers` are then the
+  // members that it was told of.
+  Member(Surroundings& surroundings, Identity& identity, bool newcomer,
+         const std::vector<peer::Introduction>& peers);
+
+  // Nothing but Receive, OnLinkBroken and Advance may be called before this is true.
+  bool live() const { return live_; }
+  bool closing() const { return departure_.closing(); }
+  bool has_left() const { return identity_.descriptor().phase() == Descriptor::LEFT; }
+  // Whether this is the node that a client's map expects. Zeros match anything.
+  bool Is(uint64_t ring_uid, NodeId node) const {
+    return (ring_uid == 0 || ring_uid == identity_.ring().uid()) &&
+           (node == NodeId::kNone || node == identity_.id());
+  }
+
+  void Receive(const peer::Packet& packet);
+  void OnLinkBroken(const std::string& address);
+  // Ends a turn. Returns whether there is nothing to hurry for.
+  bool Advance(bool tick);
+
+  // For the front ends. Callbacks don't run once the member is destroyed.
+  void Submit(Request request, Dispatcher::Callback done) {
+    dispatcher_.Submit(std::move(request), std::move(done));
+  }
+  void Scan(Position from, uint32_t limit, Time deadline, Dispatcher::Callback done);
+  void Lookup(const v1::LookupRequest& request, Time deadline, Lookups::Callback done);
+  v1::GetFingersResponse Fingers() const { return router_.Fingers(); }
+  v1::GetRingResponse Ring() const;
+  v1::NodeReport Report() const;
+  void ReportWithCounts(std::function<void(v1::NodeReport)> done);
+  void Leave(bool force, Registry::Done started) { departure_.Leave(force, std::move(started)); }
+  v1::LeaveProgress LeaveProgress() const;
+  void Stop() { departure_.Stop(); }
+
+  const Router& router() const { return router_; }
+  const Replicator& replicator() const { return replicator_; }
+
+ private:
+  void Start();
+  void CommitToRun();
+  void Tick();
+  void Flush();
+  void SendRouting();
+  void HandleChanges();
+  void SavePeers();
+  void GreetSeeds();
+  void OnApplication(const peer::Packet& packet);
+  void Answer(const peer::Packet& packet, const absl::StatusOr<Descriptor>& admitted);
+
+  Surroundings& surroundings_;
+  Identity& identity_;
+  Router router_;
+  ChordView view_;
+  Sessions sessions_;
+  Replicator replicator_;
+  Dispatcher dispatcher_;
+  Registry registry_;
+  Departure departure_;
+
+  std::optional<Vetting> vetting_;
+  Lsn run_committed_at_ = 0;
+  bool live_ = false;
+
+  uint64_t seen_generation_ = 0;
+  uint64_t saved_generation_ = 0;
+  Time next_save_;
+  Time next_greeting_;
+  uint64_t work_done_ = 0;
+  absl::btree_set<NodeId> applicants_;
+  absl::btree_set<NodeId> reported_down_;
+};
+
+}  // namespace chord

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace chord {
+
+// Things that a replicator counts, above all to show that rare paths are reached.
+enum class Event : uint8_t {
+  kElectionWon,
+  kElectionLost,
+  kViewAdopted,
+  kLeaderDeposed,
+  kHandOver,
+  kTermRenewed,
+  kVoterAdded,
+  kVoterRemoved,
+  kArcSplit,
+  kArcMerged,
+  kArcDropped,
+  kViewForgotten,
+  kKeySettled,
+  kKeyRestamped,
+  kAppendLost,
+  kMissedOverflow,
+  kRecordRepaired,
+  kExtraRecordErased,
+  kTombstoneHunted,
+  kTombstonePurged,
+};
+
+inline constexpr auto kEventNames = std::to_array<std::string_view>({
+    "election won", "election lost", "view adopted from a vote", "leader deposed", "hand-over",
+    "term renewed", "voter added", "voter removed", "arc split", "arcs merged", "arc dropped",
+    "dropped view forgotten", "key settled by a read", "key stamped again", "append lost",
+    "list of missed keys overflowed", "record repaired", "extra record erased",
+    "tombstone found by a scan", "tombstone purged",
+});
+static_assert(kEventNames.size() == static_cast<size_t>(Event::kTombstonePurged) + 1);
+
+using EventCounts = std::array<uint64_t, kEventNames.size()>;
+
+}  // namespace chord

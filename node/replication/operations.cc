@@ -1,0 +1,256 @@
+#include "node/replication/operations.h"
+
+#include "node/replication/release.h"
+
+namespace chord {
+namespace {
+
+constexpr std::chrono::milliseconds kAskAgainAfter{200};
+constexpr size_t kScanPageBytes = 1 << 20;
+
+}  // namespace
+
+bool Operations::MustWait(Fragment& fragment, const Request& request) {
+  if (const Follower* follower = fragment.follower()) {
+    return follower->leader == NodeId::kNone && fragment.view.HasVoter(context_.self) &&
+           follower->failures == 0;
+  }
+  const Leader* leader = fragment.leader();
+  if (leader == nullptr) return true;
+  // Without a quorum in sight, a write that isn't begun can still be refused cleanly.
+  if (!leader->established || !leader->quorum_up || leader->hand_over) return true;
+  if (request.kind == RequestKind::kScan) return request.position() >= leader->settled_to;
+  return request.writes() && !feed_.HasRoom(context_.self);
+}
+
+void Operations::Execute(Request request, Record current) {
+  Fragment& fragment = context_.fragments.At(request.position());
+  if (context_.now() >= request.deadline) return context_.Bounce(request);
+  if (MustWait(fragment, request)) {
+    if (fragment.leader() != nullptr) fragment.leader()->calm = false;
+    return context_.Hold(fragment, std::move(request));
+  }
+  if (fragment.leader() == nullptr) return context_.Bounce(request);
+  context_.Watch(fragment);
+
+  if (request.kind == RequestKind::kPut) return Write(fragment, std::move(request));
+  if (request.kind == RequestKind::kScan) return Scan(fragment, std::move(request));
+  if (!current) current = context_.store.Peek(request.position());
+  if (!current) {
+    return context_.store.Load(request.position(),
+                               [this, request](const Record& loaded) { Execute(request, loaded); });
+  }
+  if (IsSettled(fragment, current)) return Decide(fragment, std::move(request), std::move(current));
+  Settle(fragment, current).requests.push_back(std::move(request));
+  FinishSettling(fragment, current.position());
+}
+
+void Operations::Decide(Fragment& fragment, Request request, Record current) {
+  Outcome outcome = Outcome::kConditionFailed;
+  switch (request.kind) {
+    case RequestKind::kPutIfAbsent:
+      if (!current.live()) return Write(fragment, std::move(request));
+      break;
+    case RequestKind::kPutIfRevision:
+      if (current.live() && current.revision() == request.revision) {
+        return Write(fragment, std::move(request));
+      }
+      break;
+    case RequestKind::kDelete:
+      if (current.live()) return Write(fragment, std::move(request));
+      outcome = Outcome::kNotFound;
+      break;
+    default:
+      outcome = current.live() ? Outcome::kOk : Outcome::kNotFound;
+  }
+  Read(fragment, std::move(request), outcome, std::move(current));
+}
+
+void Operations::Write(Fragment& fragment, Request request) {
+  const Stamp stamp = Context::NextStamp(fragment);
+  const Record::Kind kind =
+      request.kind == RequestKind::kDelete ? Record::Kind::kTombstone : Record::Kind::kValue;
+  Record record(kind, request.position(), request.subject.value(), stamp, stamp);
+  InFlight& key = Replicate(fragment, record);
+  key.waiters.push_back({.request = std::move(request), .record = std::move(record)});
+}
+
+InFlight& Operations::Replicate(Fragment& fragment, const Record& record) {
+  Leader& leader = *fragment.leader();
+  // A write cancels settling: a late copy must not replace it.
+  if (!leader.settling.empty()) EndSettling(fragment, record.position());
+  if (record.live()) {
+    if (!leader.tombstones.empty()) leader.tombstones.erase(record.position());
+  } else if (leader.tombstones.size() < context_.options.listed_tombstones) {
+    leader.tombstones.insert_or_assign(Position(record.position()), context_.round);
+  } else {
+    leader.tombstones.erase(record.position());
+    leader.hunted_to = fragment.arc.begin;
+    leader.hunting.reset();
+    if (leader.step && leader.step->by_digest) leader.step.reset();
+  }
+  InFlight& key = leader.in_flight[record];
+  key.latest = record.stamp();
+  feed_.Publish(fragment, record);
+  return key;
+}
+
+Round Operations::AskToConfirm(Fragment& fragment) {
+  context_.WantClaims(fragment);
+  return fragment.leader()->read_round = context_.round;
+}
+
+void Operations::Read(Fragment& fragment, Request request, Outcome outcome, Record record) {
+  Leader& leader = *fragment.leader();
+  const auto key = leader.in_flight.find(record);
+  Pending read{std::move(request), outcome, std::move(record), AskToConfirm(fragment)};
+  if (key == leader.in_flight.end()) {
+    leader.reads.push_back(std::move(read));
+  } else {
+    key->second.waiters.push_back(std::move(read));
+  }
+}
+
+// A page comes only from settled keys, since other voters may hold ones that the leader lacks.
+void Operations::Scan(Fragment& fragment, Request request) {
+  const Arc arc{Position(request.position()), fragment.leader()->settled_to};
+  const PageLimits limits{.records = request.limit, .bytes = kScanPageBytes};
+  context_.store.Scan(arc, limits, [this, request, term = fragment.term](Page page) {
+    Fragment* led = context_.Led(request.position(), term);
+    if (led == nullptr || led->arc.end < page.end) return Submit(request);
+    context_.Watch(*led);
+    led->leader()->scans.push_back({request, std::move(page), AskToConfirm(*led)});
+  });
+}
+
+bool Operations::IsSettled(const Fragment& fragment, const Record& own) {
+  const Leader& leader = *fragment.leader();
+  return own.position() < leader.settled_to || own.stamp().term() == fragment.term ||
+         leader.settled_keys.contains(own.position());
+}
+
+Settling& Operations::Settle(Fragment& fragment, const Record& own) {
+  const auto [entry, is_new] = fragment.leader()->settling.try_emplace(Position(own.position()));
+  if (is_new) {
+    entry->second.own = own;
+    entry->second.copies.emplace_back(context_.self, own);
+    AskForCopies(fragment, entry->second);
+  }
+  return entry->second;
+}
+
+void Operations::AskForCopies(Fragment& fragment, Settling& settling) {
+  settling.asked_at = context_.now();
+  for (const NodeId voter : fragment.view.voters) {
+    if (voter == context_.self || !context_.IsUp(voter)) continue;
+    context_.ring.Expect(voter);
+    peer::Fetch& fetch = *context_.outbox.To(voter).add_fetches();
+    fetch.set_position(settling.own.position().data(), settling.own.position().size());
+    fetch.set_term(fragment.term);
+  }
+}
+
+void Operations::OnFetched(NodeId from, const peer::Fetched& fetched) {
+  const std::optional<Record> copy = Record::Parse(fetched.record());
+  Fragment* fragment = copy ? context_.Led(copy->position(), fetched.term()) : nullptr;
+  if (fragment == nullptr) return;
+  const auto settling = fragment->leader()->settling.find(copy->position());
+  if (settling == fragment->leader()->settling.end()) return;
+  settling->second.copies.emplace_back(from, *copy);
+  FinishSettling(*fragment, copy->position());
+}
+
+void Operations::FinishSettling(Fragment& fragment, PositionView position) {
+  Leader& leader = *fragment.leader();
+  const Settling& settling = leader.settling.find(position)->second;
+  const auto quorum_has = [&](auto wanted) {
+    return fragment.view.HasQuorum([&](NodeId voter) {
+      return absl::c_any_of(settling.copies, [&](const auto& copy) {
+        return copy.first == voter && wanted(copy.second);
+      });
+    });
+  };
+  if (!quorum_has([](const Record&) { return true; })) return;
+
+  const Record highest = absl::c_max_element(settling.copies, [](const auto& a, const auto& b) {
+                           return a.second.stamp() < b.second.stamp();
+                         })->second;
+  if (highest.stamp() == settling.own.stamp() &&
+      quorum_has([&](const Record& copy) { return copy.stamp() == highest.stamp(); })) {
+    context_.Count(Event::kKeySettled);
+    leader.settled_keys.emplace(position);
+    return EndSettling(fragment, position);
+  }
+  context_.Count(Event::kKeyRestamped);
+  // Under its old stamp, a minority's record could still lose to a rival from a term in between.
+  Replicate(fragment, Record(highest.kind(), position, highest.value(),
+                             Context::NextStamp(fragment), highest.revision()));
+}
+
+void Operations::EndSettling(Fragment& fragment, PositionView position) {
+  auto& settling = fragment.leader()->settling;
+  const auto ended = settling.find(position);
+  if (ended == settling.end()) return;
+  for (Request& request : ended->second.requests) context_.Hold(fragment, std::move(request));
+  settling.erase(ended);
+  context_.Touch(fragment);
+}
+
+void Operations::EndSettlingBelow(Fragment& fragment, const Position& end) {
+  const auto& settling = fragment.leader()->settling;
+  while (!settling.empty() && settling.begin()->first < end) {
+    EndSettling(fragment, settling.begin()->first);
+  }
+}
+
+void Operations::Review(Fragment& fragment) {
+  if (!fragment.held.empty()) {
+    for (Held& held : std::exchange(fragment.held, {})) {
+      if (!MustWait(fragment, held.request)) {
+        Submit(std::move(held.request));
+      } else if (context_.now() >= held.until) {
+        context_.Bounce(held.request);
+      } else {
+        fragment.held.push_back(std::move(held));
+      }
+    }
+  }
+  if (fragment.leader() != nullptr) ReleaseReads(context_, fragment);
+}
+
+void Operations::Expire(Fragment& fragment) {
+  Leader& leader = *fragment.leader();
+  const auto abandon_if_late = [&](const Pending& pending) {
+    if (context_.now() < pending.request.deadline) return false;
+    context_.Abandon(pending);
+    return true;
+  };
+  const auto bounce_if_late = [&](const Request& request) {
+    if (context_.now() < request.deadline) return false;
+    context_.Bounce(request);
+    return true;
+  };
+  for (auto& [record, key] : leader.in_flight) {
+    key.waiters.erase(std::remove_if(key.waiters.begin(), key.waiters.end(), abandon_if_late),
+                      key.waiters.end());
+  }
+  // A leader that is cut off gives its reads back, so that they can find its successor.
+  std::erase_if(leader.reads, [&](const Pending& read) {
+    if (leader.quorum_up) return abandon_if_late(read);
+    context_.Abandon(read);
+    return true;
+  });
+  std::erase_if(leader.scans, [&](const PendingScan& scan) { return bounce_if_late(scan.request); });
+  for (auto& [position, settling] : leader.settling) {
+    std::erase_if(settling.requests, bounce_if_late);
+    if (context_.now() - settling.asked_at >= kAskAgainAfter) AskForCopies(fragment, settling);
+  }
+}
+
+bool Operations::HasRequests(const Fragment& fragment) {
+  const Leader& leader = *fragment.leader();
+  return !leader.in_flight.empty() || !leader.reads.empty() || !leader.scans.empty() ||
+         !leader.settling.empty();
+}
+
+}  // namespace chord

@@ -1,0 +1,59 @@
+#include "node/replication/release.h"
+
+#include <algorithm>
+
+namespace chord {
+namespace {
+
+void Finish(Context& context, Pending& pending) {
+  context.Reply(pending.request, {.outcome = pending.outcome, .record = std::move(pending.record)});
+}
+
+bool PageOnQuorum(const Fragment& fragment, const Page& page) {
+  const auto& in_flight = fragment.leader()->in_flight;
+  return in_flight.empty() || absl::c_all_of(page.records, [&](const Record& record) {
+           const auto key = in_flight.find(record);
+           return key == in_flight.end() || fragment.OnQuorum(key->second, record.stamp());
+         });
+}
+
+}  // namespace
+
+void ReleaseKey(Context& context, Fragment& fragment, InFlightKey key) {
+  Leader& leader = *fragment.leader();
+  auto& waiters = key->second.waiters;
+  // They wait in the order of their stamps.
+  auto* waiter = waiters.begin();
+  for (; waiter != waiters.end() && fragment.OnQuorum(key->second, waiter->record.stamp());
+       ++waiter) {
+    if (fragment.Confirmed(context.self, waiter->round)) {
+      Finish(context, *waiter);
+    } else {
+      leader.reads.push_back(std::move(*waiter));
+    }
+  }
+  waiters.erase(waiters.begin(), waiter);
+  if (waiters.empty() && fragment.OnQuorum(key->second, key->second.latest)) {
+    leader.in_flight.erase(key);
+  }
+}
+
+void ReleaseReads(Context& context, Fragment& fragment) {
+  Leader& leader = *fragment.leader();
+  for (Round confirmed = 0; !leader.reads.empty(); leader.reads.pop_front()) {
+    Pending& read = leader.reads.front();
+    if (read.round > confirmed && !fragment.Confirmed(context.self, read.round)) break;
+    confirmed = std::max(confirmed, read.round);
+    Finish(context, read);
+  }
+  std::erase_if(leader.scans, [&](PendingScan& scan) {
+    if (!fragment.Confirmed(context.self, scan.round) || !PageOnQuorum(fragment, scan.page)) {
+      return false;
+    }
+    std::erase_if(scan.page.records, [](const Record& record) { return !record.live(); });
+    context.Reply(scan.request, {.page = std::make_unique<Page>(std::move(scan.page))});
+    return true;
+  });
+}
+
+}  // namespace chord

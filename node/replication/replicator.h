@@ -1,0 +1,75 @@
+#pragma once
+
+#include <vector>
+
+#include "absl/container/btree_set.h"
+#include "node/replication/cleanup.h"
+#include "node/replication/context.h"
+#include "node/replication/elections.h"
+#include "node/replication/feed.h"
+#include "node/replication/operations.h"
+#include "node/replication/replica.h"
+#include "node/replication/steering.h"
+#include "node/replication/sync.h"
+
+namespace chord {
+
+// One node's part of the replication protocol (docs/replication.md).
+//
+// Requests, messages and ticks go in. Flush ends a turn, and gives the messages to send; answers
+// gather until they are taken. The caller commits the store after each Flush, and must deliver a
+// sender's messages in order, though it may lose some.
+class Replicator {
+ public:
+  Replicator(NodeId self, size_t replicas, const ReplicationOptions& options, const Clock& clock,
+             Random& random, Store& store, RingView& ring);
+
+  // Makes this node the only voter of every point of a new ring.
+  void FoundRing();
+
+  void Submit(Request request) { operations_.Submit(std::move(request)); }
+  void Receive(NodeId from, const peer::Replication& message);
+
+  // The peer is down, or has restarted.
+  void OnPeerLost(NodeId node);
+  // Something that RingView reports has changed.
+  void OnRingChanged() { ring_changed_ = true; }
+  void Tick();
+
+  Outbox::Mail Flush();
+  void TakeAnswers(std::vector<Answer>& answers) { answers.swap(context_.answers); }
+
+  // Whether another Flush has work to do at once, and whether ticks have none.
+  bool has_work() const;
+  bool idle() const { return !context_.any_restless && context_.outbox.empty() && feed_.idle(); }
+
+  const IntervalMap<Fragment>& fragments() const { return context_.fragments; }
+  const EventCounts& events() const { return context_.events; }
+  // The latest change that a peer may have been told of.
+  Lsn last_change() const { return context_.last_change; }
+
+  // Whether this node is in the fragment's view, or still has records there.
+  bool Holds(const Fragment& fragment) const;
+  // Whether it leads, or is about to lead, an arc that another node could take over.
+  bool CanHandOver();
+  void AddPeers(absl::btree_set<NodeId>& peers) const;
+
+ private:
+  void ReviewDue();
+  void Review(Fragment& fragment);
+  void ReviewLeader(Fragment& fragment);
+  bool UpMembersHoldAll(const Fragment& fragment);
+
+  Context context_;
+  Replica replica_;
+  Elections elections_;
+  Feed feed_;
+  Operations operations_;
+  Sync sync_;
+  Steering steering_;
+  Cleanup cleanup_;
+  bool ring_changed_ = true;
+  Time next_audit_;
+};
+
+}  // namespace chord

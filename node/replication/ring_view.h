@@ -1,0 +1,45 @@
+#pragma once
+
+#include "node/ring/basics.h"
+#include "node/ring/position.h"
+
+namespace chord {
+
+// Where an arc should live.
+struct Goal {
+  NodeList voters;  // Clockwise.
+  NodeId leader = NodeId::kNone;
+
+  // The order of the voters only breaks ties, so it is no reason to split an arc.
+  bool SamePlace(const Goal& other) const {
+    return leader == other.leader && absl::c_is_permutation(voters, other.voters);
+  }
+};
+
+// What replication needs to know about the ring. None of it matters for safety.
+class RingView {
+ public:
+  struct Placement {
+    Goal goal;
+    Position end;  // The goal holds at least up to here.
+  };
+  struct Peer {
+    bool known = false;
+    bool leaving = false;   // Or has left.
+    bool stopping = false;  // About to restart.
+  };
+
+  virtual ~RingView() = default;
+
+  virtual Placement PlacementAt(PositionView position) const = 0;
+  virtual Peer Describe(NodeId node) const = 0;
+
+  // Asking about a peer of unknown health starts finding out.
+  virtual Health HealthOf(NodeId node) = 0;
+  // Something is waiting for this peer.
+  virtual void Expect(NodeId node) = 0;
+  // `source` spoke of `node`, and can say who that is.
+  virtual void Introduce(NodeId node, NodeId source) = 0;
+};
+
+}  // namespace chord

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+
+#include "chord/v1/ring.pb.h"
+#include "node/ring/basics.h"
+#include "node/ring/id_space.h"
+
+namespace chord {
+
+using Descriptor = v1::NodeDescriptor;
+
+// A published descriptor never changes; a higher version replaces it.
+using DescriptorPtr = std::shared_ptr<const Descriptor>;
+
+inline NodeId IdOf(const Descriptor& node) { return NodeId{node.id()}; }
+inline IdSpace SpaceOf(const v1::RingSettings& ring) {
+  return IdSpace(static_cast<int>(ring.bits()));
+}
+
+// "node 00c0ffee00c0ffee at 127.0.0.1:7400", for messages.
+std::string NameOf(const Descriptor& node);
+
+// Whether arcs may be placed on it.
+inline bool TakesArcs(const Descriptor& node, bool dead) {
+  return node.phase() == Descriptor::MEMBER && !dead;
+}
+
+}  // namespace chord

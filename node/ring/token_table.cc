@@ -1,0 +1,119 @@
+#include "node/ring/token_table.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace chord {
+
+void TokenTable::Add(const Descriptor& node) {
+  if (node.tokens().empty()) return;
+  const auto old_size = static_cast<ptrdiff_t>(tokens_.size());
+  for (const Id id : node.tokens()) tokens_.push_back({id, IdOf(node)});
+  std::sort(tokens_.begin() + old_size, tokens_.end());
+  std::inplace_merge(tokens_.begin(), tokens_.begin() + old_size, tokens_.end());
+  ++node_count_;
+}
+
+void TokenTable::RemoveIf(Filter doomed) {
+  absl::btree_set<NodeId> removed;
+  std::erase_if(tokens_, [&](const Token& token) {
+    if (!doomed(token.node)) return false;
+    removed.insert(token.node);
+    return true;
+  });
+  node_count_ -= removed.size();
+}
+
+size_t TokenTable::LowerBound(Id id) const {
+  return std::partition_point(tokens_.begin(), tokens_.end(),
+                              [id](const Token& token) { return token.id < id; }) -
+         tokens_.begin();
+}
+
+template <typename Visit>
+void TokenTable::Walk(Id id, Visit visit) const {
+  size_t index = LowerBound(id);
+  for (size_t seen = 0; seen < tokens_.size(); ++seen, ++index) {
+    if (index == tokens_.size()) index = 0;
+    if (!visit(tokens_[index])) return;
+  }
+}
+
+std::optional<Token> TokenTable::Successor(Id id, Filter counts) const {
+  std::optional<Token> found;
+  Walk(id, [&](const Token& token) {
+    if (counts(token.node)) found = token;
+    return !found;
+  });
+  return found;
+}
+
+std::optional<Token> TokenTable::Predecessor(Id id, Filter counts) const {
+  size_t index = LowerBound(id);
+  for (size_t seen = 0; seen < tokens_.size(); ++seen) {
+    index = (index == 0 ? tokens_.size() : index) - 1;
+    if (counts(tokens_[index].node)) return tokens_[index];
+  }
+  return std::nullopt;
+}
+
+std::vector<Token> TokenTable::DistinctFrom(Id id, size_t nodes, Filter counts) const {
+  std::vector<Token> found;
+  NodeList seen;
+  Walk(id, [&](const Token& token) {
+    if (!Contains(seen, token.node)) {
+      seen.push_back(token.node);
+      if (counts(token.node)) found.push_back(token);
+    }
+    return found.size() < nodes && seen.size() < node_count_;
+  });
+  return found;
+}
+
+std::vector<Token> TokenTable::SuccessorList(Token of, size_t nodes, Filter counts) const {
+  const Id start = space_.Add(of.id, 1);
+  const std::vector<Token> others =
+      DistinctFrom(start, nodes, [&](NodeId node) { return node != of.node && counts(node); });
+  std::vector<Token> list;
+  Walk(start, [&](const Token& token) {
+    if (!counts(token.node)) return true;
+    list.push_back(token);
+    return !others.empty() && token != others.back();
+  });
+  return list;
+}
+
+std::vector<Token> TokenTable::Fingers(Id token, Filter counts) const {
+  std::vector<Token> fingers;
+  for (int bit = 0; bit < space_.bits();) {
+    const std::optional<Token> finger = Successor(space_.FingerStart(token, bit), counts);
+    if (!finger) break;
+    fingers.push_back(*finger);
+    // Every start up to that token has the same finger, and so has the rest once it has wrapped.
+    const int next_bit = static_cast<int>(std::bit_width(space_.Distance(token, finger->id)));
+    if (next_bit <= bit) break;
+    bit = next_bit;
+  }
+  return fingers;
+}
+
+void TokenTable::AddNeighbours(Token of, size_t successors, Filter counts,
+                               absl::btree_set<NodeId>& nodes) const {
+  const auto other = [&](NodeId node) { return node != of.node && counts(node); };
+  if (const std::optional<Token> before = Predecessor(of.id, other)) nodes.insert(before->node);
+  for (const Token& after : DistinctFrom(of.id, successors, other)) nodes.insert(after.node);
+}
+
+absl::btree_set<NodeId> TokenTable::RoutingPeers(const Descriptor& node, size_t successors,
+                                                 Filter counts) const {
+  absl::btree_set<NodeId> peers;
+  for (const Id token : node.tokens()) {
+    AddNeighbours({token, IdOf(node)}, successors, counts, peers);
+    for (const Token& finger : Fingers(token, counts)) peers.insert(finger.node);
+    peers.erase(IdOf(node));
+    if (peers.size() + 1 == node_count_) break;
+  }
+  return peers;
+}
+
+}  // namespace chord

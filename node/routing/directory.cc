@@ -1,0 +1,71 @@
+#include "node/routing/directory.h"
+
+namespace chord {
+namespace {
+
+constexpr size_t kMaxDeparted = 256;
+
+bool HasLeft(const Descriptor& node) { return node.phase() == Descriptor::LEFT; }
+
+uint64_t DigestOf(const Descriptor& node) {
+  return HasLeft(node) ? 0 : Random::Mix(node.id() + Random::Mix(node.version()));
+}
+
+}  // namespace
+
+Directory::Directory(IdSpace space, const DescriptorPtr& self) : table_(space) { UpdateSelf(self); }
+
+const Descriptor* Directory::Find(NodeId node) const {
+  const auto found = nodes_.find(node);
+  return found == nodes_.end() ? nullptr : found->second.get();
+}
+
+bool Directory::Lacks(NodeId node, uint64_t version) const {
+  const Descriptor* known = Find(node);
+  return node != self_id() && (known == nullptr || known->version() < version);
+}
+
+bool Directory::Learn(const DescriptorPtr& node) {
+  if (!Lacks(IdOf(*node), node->version())) return false;
+  Replace(node);
+  if (HasLeft(*node)) departed_.push_back(IdOf(*node));
+  if (departed_.size() > kMaxDeparted) {
+    const auto oldest = nodes_.find(departed_.front());
+    if (oldest != nodes_.end() && HasLeft(*oldest->second)) nodes_.erase(oldest);
+    departed_.erase(departed_.begin());
+  }
+  return true;
+}
+
+void Directory::UpdateSelf(const DescriptorPtr& self) {
+  self_ = self;
+  Replace(self);
+}
+
+void Directory::Replace(const DescriptorPtr& node) {
+  const DescriptorPtr old = std::exchange(nodes_[IdOf(*node)], node);
+  digest_ += DigestOf(*node) - (old ? DigestOf(*old) : 0);
+  ++generation_;
+  if (old && absl::c_equal(old->tokens(), node->tokens())) return;
+  if (old) table_.RemoveIf([&](NodeId id) { return id == IdOf(*node); });
+  table_.Add(*node);
+}
+
+void Directory::Prune(const absl::btree_set<NodeId>& needed, size_t spare) {
+  // Each node prefers other spares, so that the ring as a whole caches everyone.
+  std::vector<std::pair<uint64_t, NodeId>> others;
+  for (const auto& [id, node] : nodes_) {
+    if (id != self_id() && !HasLeft(*node) && !needed.contains(id)) {
+      others.emplace_back(Random::Mix(Raw(id) ^ self_->id()), id);
+    }
+  }
+  if (others.size() <= spare) return;
+  absl::c_sort(others);
+  for (size_t i = spare; i < others.size(); ++i) {
+    digest_ -= DigestOf(*nodes_.extract(others[i].second).mapped());
+  }
+  table_.RemoveIf([&](NodeId id) { return !nodes_.contains(id); });
+  ++generation_;
+}
+
+}  // namespace chord

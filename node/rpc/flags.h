@@ -1,0 +1,33 @@
+// Kinds of command-line flags that our programs share.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "CLI/CLI.hpp"
+#include "chord/v1/admin.pb.h"
+#include "node/ring/basics.h"
+
+namespace chord {
+
+inline constexpr int kUsageExitStatus = 2;
+
+// A positive duration with a unit, such as 500ms or 2m.
+CLI::Option* AddDuration(CLI::App& app, const std::string& name, Duration& duration,
+                         const std::string& help);
+
+// A,B,... where each is HOST:PORT.
+CLI::Option* AddAddresses(CLI::App& app, const std::string& name,
+                          std::vector<std::string>& addresses, const std::string& help);
+CLI::Validator IsAddress();
+
+CLI::Option* AddRoute(CLI::App& app, v1::Route& route);
+
+// Decimal digits that fit 64 bits. CLI11 alone would read 010 as 8, and -1 as 2^64 - 1.
+CLI::Validator Decimal();
+
+// Returns the exit status if the program is done: after --help, or bad usage.
+std::optional<int> ParseFlags(CLI::App& app, int argc, char** argv);
+
+}  // namespace chord

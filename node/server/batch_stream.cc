@@ -1,0 +1,157 @@
+#include "node/server/batch_stream.h"
+
+#include "node/ring/limits.h"
+#include "node/server/translate.h"
+
+namespace chord {
+namespace {
+
+constexpr size_t kMaxUnanswered = 16384;
+constexpr size_t kMaxRunningBytes = 16 << 20;
+constexpr size_t kResponseBytes = 1 << 20;
+constexpr size_t kResultOverhead = 24;
+
+// Reusing a message saves its allocations, but each element keeps the room of its largest value.
+constexpr size_t kLargestReusedValue = 4 << 10;
+
+}  // namespace
+
+BatchStream::BatchStream(Host& host, v1::KeyValue::AsyncService& service, Set& open)
+    : host_(host), service_(service), open_(open), stream_(&context_) {
+  grpc::ServerCompletionQueue* queue = &host.loop.queue();
+  service.RequestBatch(&context_, &stream_, queue, queue, &on_accepted_);
+}
+
+void BatchStream::OnAccepted(bool ok) {
+  if (!ok) {
+    delete this;
+    return;
+  }
+  new BatchStream(host_, service_, open_);
+  open_.insert(this);
+  // A client that waits for this knows that it sends its first write to a live node.
+  writing_ = true;
+  stream_.SendInitialMetadata(&on_written_);
+  Wake();
+}
+
+void BatchStream::OnRead(bool ok) {
+  reading_ = false;
+  Wake();
+  input_ended_ = input_ended_ || !ok || host_.closing();
+  if (input_ended_) return;
+
+  absl::StatusOr<Member*> member = host_.Serving();
+  auto refusal = v1::OperationResult::UNAVAILABLE;
+  if (member.ok() && !(*member)->Is(request_.ring_uid(), NodeId{request_.node_id()})) {
+    member = absl::AbortedError("this address now has another node, or a node of another ring");
+    refusal = v1::OperationResult::WRONG_NODE;
+  }
+  const Duration timeout = request_.timeout_ms() == 0
+                               ? kDefaultTimeout
+                               : std::chrono::milliseconds(request_.timeout_ms());
+  bool reusable = true;
+  for (const v1::Operation& operation : request_.operations()) {
+    reusable = reusable && operation.key().size() + operation.value().size() < kLargestReusedValue;
+    if (member.ok()) {
+      Start(**member, operation, host_.loop.now() + timeout);
+    } else {
+      ready_.push_back({.id = operation.id(), .refusal = refusal, .cause = member.status()});
+    }
+  }
+  if (!reusable) request_ = {};
+}
+
+void BatchStream::Start(Member& member, const v1::Operation& operation, Time deadline) {
+  absl::StatusOr<Request> request = ToRequest(operation.kind(), operation.key(), operation.value(),
+                                              operation.revision(), deadline);
+  if (!request.ok()) {
+    return ready_.push_back(
+        {.id = operation.id(), .refusal = v1::OperationResult::INVALID, .cause = request.status()});
+  }
+  ++running_;
+  // A small capture keeps the callback off the heap, which is worth it for reads.
+  if (!request->writes()) {
+    return member.Submit(std::move(*request), [this, id = operation.id()](Result result) {
+      --running_;
+      ready_.push_back({.id = id, .result = std::move(result), .with_value = true});
+      Wake();
+    });
+  }
+  const size_t bytes = request->subject.encoded().size();
+  running_bytes_ += bytes;
+  member.Submit(std::move(*request), [this, id = operation.id(), bytes](Result result) {
+    --running_;
+    running_bytes_ -= bytes;
+    ready_.push_back({.id = id, .result = std::move(result)});
+    Wake();
+  });
+}
+
+void BatchStream::Wake() {
+  if (std::exchange(woken_, true)) return;
+  host_.loop.Defer([this] {
+    woken_ = false;
+    Proceed();
+  });
+}
+
+void BatchStream::Proceed() {
+  if (finishing_) {
+    if (reading_ || writing_) return;
+    open_.erase(this);
+    delete this;
+    return;
+  }
+  if (output_failed_) ready_.clear();
+  if (!writing_ && !ready_.empty()) Write();
+
+  input_ended_ = input_ended_ || output_failed_ || host_.closing();
+  if (!input_ended_ && !reading_ && running_ + ready_.size() < kMaxUnanswered &&
+      running_bytes_ < kMaxRunningBytes) {
+    reading_ = true;
+    stream_.Read(&request_, &on_read_);
+  }
+  // OK promises that whatever got no result was not applied.
+  if (input_ended_ && running_ == 0 && !writing_) {
+    finishing_ = writing_ = true;
+    stream_.Finish(output_failed_ ? grpc::Status::CANCELLED : grpc::Status::OK, &on_written_);
+  }
+}
+
+void BatchStream::Write() {
+  response_.Clear();
+  bool reusable = true;
+  for (size_t bytes = 0; !ready_.empty() && bytes < kResponseBytes; ready_.pop_front()) {
+    v1::OperationResult& result = *response_.add_results();
+    Fill(ready_.front(), result);
+    bytes += result.value().size() + result.error().size() + kResultOverhead;
+    reusable = reusable && result.value().size() < kLargestReusedValue;
+  }
+  writing_ = true;
+  stream_.Write(response_, &on_written_);
+  if (!reusable) response_ = {};
+}
+
+void BatchStream::Fill(const Ready& ready, v1::OperationResult& result) {
+  result.set_id(ready.id);
+  result.set_hops(ready.result.hops);
+  result.set_revision(RevisionOf(ready.result));
+  const Outcome outcome = ready.result.outcome;
+  if (!ready.cause.ok()) {
+    result.set_code(ready.refusal);
+    result.set_error(std::string(ready.cause.message()));
+  } else if (outcome == Outcome::kOk) {
+    if (ready.with_value) result.mutable_value()->assign(ready.result.record.value());
+  } else if (outcome == Outcome::kNotFound) {
+    result.set_code(v1::OperationResult::NOT_FOUND);
+  } else if (outcome == Outcome::kConditionFailed) {
+    result.set_code(v1::OperationResult::CONDITION_FAILED);
+  } else {
+    result.set_code(outcome == Outcome::kUnknown ? v1::OperationResult::OUTCOME_UNKNOWN
+                                                 : v1::OperationResult::UNAVAILABLE);
+    result.set_error(std::string(FailureOf(outcome).message()));
+  }
+}
+
+}  // namespace chord

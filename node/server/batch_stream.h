@@ -1,0 +1,66 @@
+#pragma once
+
+#include <deque>
+
+#include "absl/container/flat_hash_set.h"
+#include "chord/v1/kv.grpc.pb.h"
+#include "node/server/host.h"
+
+namespace chord {
+
+// One client's Batch call. It stops reading while too much is unanswered or unsent, so a client
+// that doesn't read holds up only itself. It deletes itself when the call is over.
+class BatchStream {
+ public:
+  using Set = absl::flat_hash_set<BatchStream*>;
+
+  // Waits for the next call, and is in `open` while that lasts.
+  BatchStream(Host& host, v1::KeyValue::AsyncService& service, Set& open);
+
+  // Reads, writes or finishes, as its state allows, at the end of this turn.
+  void Wake();
+
+ private:
+  struct Ready {
+    uint64_t id = 0;
+    Result result;
+    bool with_value = false;
+    v1::OperationResult::Code refusal = v1::OperationResult::OK;
+    absl::Status cause;  // Of a refusal.
+  };
+
+  void OnAccepted(bool ok);
+  void OnRead(bool ok);
+  void Start(Member& member, const v1::Operation& operation, Time deadline);
+  void Proceed();
+  void Write();
+  static void Fill(const Ready& ready, v1::OperationResult& result);
+
+  Host& host_;
+  v1::KeyValue::AsyncService& service_;
+  Set& open_;
+  grpc::ServerContext context_;
+  grpc::ServerAsyncReaderWriter<v1::BatchResponse, v1::BatchRequest> stream_;
+  v1::BatchRequest request_;
+  v1::BatchResponse response_;
+
+  size_t running_ = 0;
+  size_t running_bytes_ = 0;
+  std::deque<Ready> ready_;
+  bool reading_ = false;
+  bool writing_ = false;
+  bool woken_ = false;
+  bool input_ended_ = false;
+  bool output_failed_ = false;
+  bool finishing_ = false;
+
+  Completion on_accepted_ = [this](bool ok) { OnAccepted(ok); };
+  Completion on_read_ = [this](bool ok) { OnRead(ok); };
+  Completion on_written_ = [this](bool ok) {
+    writing_ = false;
+    output_failed_ = output_failed_ || !ok;
+    Wake();
+  };
+};
+
+}  // namespace chord

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "grpcpp/alarm.h"
+#include "grpcpp/completion_queue.h"
+#include "node/ring/basics.h"
+#include "node/rpc/channel.h"
+
+namespace chord {
+
+// The one thread that runs the node and all its network traffic, in turns. Whatever arrives
+// together is handled in one turn, which is where batching comes from.
+class EventLoop {
+ public:
+  EventLoop(std::unique_ptr<grpc::ServerCompletionQueue> queue, Clock& clock);
+
+  grpc::ServerCompletionQueue& queue() { return *queue_; }
+  Time now() const { return clock_.now; }
+
+  // Runs `work` on the loop. May be called from any thread.
+  void Post(std::function<void()> work);
+
+  // Runs `work` at the end of this turn, after the node's own work.
+  void Defer(std::function<void()> work) { deferred_.push_back(std::move(work)); }
+
+  // Handles what has arrived, waiting until `wake` for the first of it.
+  void Poll(Time wake);
+  void RunDeferred();
+
+ private:
+  void RunPosted();
+
+  std::unique_ptr<grpc::ServerCompletionQueue> queue_;
+  Clock& clock_;
+  std::vector<std::function<void()>> deferred_;
+
+  std::mutex mutex_;
+  std::vector<std::function<void()>> posted_;
+  grpc::Alarm alarm_;  // Set exactly while `posted_` is not empty.
+  Completion on_alarm_ = [this](bool) { RunPosted(); };
+};
+
+}  // namespace chord

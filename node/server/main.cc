@@ -1,0 +1,133 @@
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <cmath>
+#include <csignal>
+
+#include "fmt/core.h"
+#include "node/ring/limits.h"
+#include "node/rpc/address.h"
+#include "node/rpc/channel.h"
+#include "node/rpc/flags.h"
+#include "node/server/exit_status.h"
+#include "node/server/server.h"
+#include "spdlog/sinks/stdout_color_sinks.h"
+#include "spdlog/spdlog.h"
+
+namespace chord {
+namespace {
+
+struct Flags {
+  ServerOptions server{.listen = "127.0.0.1:7400", .cache_bytes = size_t{512} << 20};
+  uint32_t vnodes = 128;
+  double weight = 1;
+  bool insecure = false;
+};
+
+void AddFlags(CLI::App& app, Flags& flags) {
+  ServerOptions& server = flags.server;
+  RoutingOptions& routing = server.node.routing;
+  app.option_defaults()->always_capture_default();
+  app.add_option("--data-dir", server.data_dir, "Identity, ring settings, known peers and data")
+      ->type_name("DIR")
+      ->default_str("")
+      ->required();
+  app.add_option("--listen", server.listen, "gRPC, for clients and peers")
+      ->type_name("HOST:PORT")
+      ->check(IsAddress());
+  app.add_option("--advertise", server.node.address, "What others dial (default: --listen)")
+      ->type_name("HOST:PORT")
+      ->check(IsAddress());
+  AddAddresses(app, "--join", server.node.join, "Any members of the ring; may include this node")
+      ->default_str("");
+  CLI::Option* vnodes = app.add_option("--vnodes", flags.vnodes, "Tokens for each unit of weight")
+                            ->transform(Decimal())
+                            ->check(CLI::Range(1U, kMaxTokensPerNode));
+  CLI::Option* weight = app.add_option("--weight", flags.weight, "This node's relative share");
+  app.add_option("--tokens", server.node.tokens.exact, "Explicit ids on the ring, such as 5,14")
+      ->delimiter(',')
+      ->default_str("")
+      ->transform(Decimal())
+      ->excludes(vnodes, weight);
+  app.add_option("--cache-size", server.cache_bytes, "Memory for records, taken only as needed")
+      ->transform(CLI::AsSizeValue(true).description(""))
+      ->check(CLI::Range(size_t{1} << 20, size_t{1} << 46).description("from 1MiB"))
+      ->type_name("SIZE")
+      ->default_str("512MiB");
+  app.add_option("--successors", routing.successors, "Distinct nodes in each successor list")
+      ->transform(Decimal())
+      ->check(CLI::Range(1, 256));
+  app.add_option("--route-cache", routing.route_cache,
+                 "Nodes to remember for one-hop routing; 0 routes by fingers and successors alone")
+      ->transform(Decimal());
+  AddDuration(app, "--stabilize-every", routing.stabilize_every, "Chord's period");
+  AddDuration(app, "--peer-timeout", routing.peer_timeout, "A peer this slow to answer is down");
+  AddDuration(app, "--repair-after", routing.repair_after,
+              "How long a node may be down before its replicas are rebuilt elsewhere");
+  app.add_flag("--insecure", flags.insecure,
+               "Listen beyond loopback, although anyone who can connect has full control");
+}
+
+// Checks what concerns several flags, and fills in what follows from them.
+absl::Status Resolve(Flags& flags) {
+  NodeOptions& node = flags.server.node;
+  const double tokens = std::round(flags.vnodes * flags.weight);
+  if (!(flags.weight > 0 && tokens <= kMaxTokensPerNode)) {
+    return absl::InvalidArgumentError(fmt::format(
+        "--weight must be above 0, and --vnodes times --weight at most {}", kMaxTokensPerNode));
+  }
+  node.tokens.count = std::max(1U, static_cast<uint32_t>(tokens));
+
+  const absl::StatusOr<bool> loopback = Address::Parse(flags.server.listen)->IsLoopback();
+  if (!loopback.ok()) return loopback.status();
+  if (!*loopback && !flags.insecure) {
+    return absl::InvalidArgumentError(
+        fmt::format("--listen {} is beyond loopback, and nothing protects this port: anyone who can "
+                    "connect has full control. If the network is trusted, add --insecure",
+                    flags.server.listen));
+  }
+  if (node.address.empty()) node.address = flags.server.listen;
+  if (Address::Parse(node.address)->IsWildcard()) {
+    return absl::InvalidArgumentError(fmt::format(
+        "others can't dial the wildcard address {}; give --advertise HOST:PORT", node.address));
+  }
+  return absl::OkStatus();
+}
+
+void PrepareProcess() {
+  PrepareProcessForGrpc();
+  umask(S_IRWXG | S_IRWXO);
+  static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
+  // Each peer takes two sockets, and the usual soft limit is 1,024.
+  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
+  spdlog::set_default_logger(spdlog::stderr_color_mt("chordd"));
+  spdlog::set_pattern("%Y-%m-%d %T.%e %^%l%$: %v");
+}
+
+int Main(int argc, char** argv) {
+  CLI::App app("Runs one node of a ChordKV ring.", "chordd");
+  Flags flags;
+  AddFlags(app, flags);
+  if (const std::optional<int> done = ParseFlags(app, argc, argv)) return *done;
+  PrepareProcess();
+
+  absl::Status status = Resolve(flags);
+  if (status.ok()) status = Address::Parse(flags.server.listen)->CheckFree();
+  if (status.ok()) status = RunServer(flags.server);
+  if (status.ok()) return 0;
+  spdlog::error(std::string(status.message()));
+  if (absl::IsInvalidArgument(status)) return kUsageExitStatus;
+  return absl::IsNotFound(status) ? kHasLeftExitStatus : kRefusedExitStatus;
+}
+
+}  // namespace
+}  // namespace chord
+
+int main(int argc, char** argv) {
+  const int status = chord::Main(argc, argv);
+  static_cast<void>(std::fflush(nullptr));
+  std::_Exit(status);
+}

@@ -1,0 +1,175 @@
+#include "node/server/server.h"
+
+#include <csignal>
+#include <random>
+#include <thread>
+
+#include "fmt/core.h"
+#include "grpcpp/ext/proto_server_reflection_plugin.h"
+#include "grpcpp/server_builder.h"
+#include "grpcpp/server.h"
+#include "node/server/admin_service.h"
+#include "node/server/kv_service.h"
+#include "node/server/peer_links.h"
+#include "node/storage/disk_store.h"
+#include "spdlog/spdlog.h"
+
+namespace chord {
+namespace {
+
+constexpr std::chrono::milliseconds kGoodbyeTime{500};
+
+sigset_t StopSignals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
+  sigaddset(&signals, SIGINT);
+  return signals;
+}
+
+absl::Status WithAdvice(const absl::Status& status) {
+  if (!absl::IsDataLoss(status)) return status;
+  return absl::DataLossError(
+      fmt::format("{}. This node may have lost writes that it acknowledged, so it won't serve. Move "
+                  "its data directory away and join afresh; the other replicas have its keys",
+                  std::string(status.message())));
+}
+
+class Server final : public Environment {
+ public:
+  explicit Server(const ServerOptions& options)
+      : options_(options),
+        loop_(builder_.AddCompletionQueue(), clock_),
+        host_{.loop = loop_},
+        admin_(host_),
+        health_(host_) {}
+
+  absl::Status Run() {
+    CHORD_RETURN_IF_ERROR(OpenStore());
+    CHORD_RETURN_IF_ERROR(Listen());
+    links_.emplace(host_, peer_service_);
+    kv_.emplace(host_, kv_service_);
+    std::random_device entropy;
+    host_.running = &node_.emplace(options_.node, *this, *store_, clock_,
+                                   uint64_t{entropy()} << 32 | entropy());
+    std::thread([this] { AwaitSignals(); }).detach();
+
+    bool was_closing = false;
+    while (!host_.halted) {
+      const Time wake = node_->Advance();
+      if (std::exchange(was_closing, host_.closing()) != host_.closing()) kv_->WakeStreams();
+      loop_.RunDeferred();
+      if (!host_.halted) loop_.Poll(wake);
+    }
+    SayGoodbye();
+    return outcome_;
+  }
+
+  void Send(const std::string& address, peer::Packet packet) override {
+    links_->Send(address, std::move(packet));
+  }
+
+  void Log(Severity severity, const std::string& message) override {
+    spdlog::log(severity == Severity::kInfo ? spdlog::level::info : spdlog::level::warn, message);
+  }
+
+  void Halt(const absl::Status& status) override {
+    if (host_.halted) return;
+    outcome_ = status;
+    const Member* member = node_ ? node_->member() : nullptr;
+    host_.has_left = status.ok() && member != nullptr && member->has_left();
+    host_.halted = true;
+  }
+
+ private:
+  absl::Status OpenStore() {
+    absl::StatusOr<std::unique_ptr<DiskStore>> store = DiskStore::Open({
+        .dir = options_.data_dir,
+        .cache_bytes = options_.cache_bytes,
+        .post =
+            [this](std::function<void()> work) {
+              loop_.Post([this, work = std::move(work)] {
+                if (!host_.halted) work();
+              });
+            },
+        .on_failure = [this](const absl::Status& status) { Halt(WithAdvice(status)); },
+    });
+    if (!store.ok()) return WithAdvice(store.status());
+    store_ = std::move(*store);
+    return absl::OkStatus();
+  }
+
+  absl::Status Listen() {
+    builder_.AddListeningPort(options_.listen, grpc::InsecureServerCredentials());
+    builder_.SetMaxReceiveMessageSize(kMaxMessageBytes);
+    builder_.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+    builder_.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+    builder_.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
+    builder_.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60000);
+    builder_.RegisterService(&kv_service_);
+    builder_.RegisterService(&peer_service_);
+    builder_.RegisterService(&admin_);
+    builder_.RegisterService(&health_);
+    server_ = builder_.BuildAndStart();
+    if (!server_) return absl::FailedPreconditionError("can't listen on " + options_.listen);
+    spdlog::info("listening on {}, with data in {}", options_.listen, options_.data_dir.string());
+    return absl::OkStatus();
+  }
+
+  void AwaitSignals() {
+    const sigset_t signals = StopSignals();
+    for (int signal = 0; sigwait(&signals, &signal) == 0;) {
+      loop_.Post([this] {
+        if (Node* node = host_.node()) node->Stop();
+      });
+    }
+  }
+
+  // Gives answers that are on their way a moment to get out.
+  void SayGoodbye() {
+    store_->Commit();
+    store_.reset();
+    kv_->WakeStreams();
+    links_->Close();
+    std::thread([this] {
+      server_->Shutdown(std::chrono::system_clock::now() + kGoodbyeTime);
+      loop_.Post([this] { shut_down_ = true; });
+    }).detach();
+    const Time deadline = MonotonicNow() + kGoodbyeTime;
+    while (!shut_down_ && MonotonicNow() < deadline) {
+      loop_.RunDeferred();
+      loop_.Poll(deadline);
+    }
+  }
+
+  const ServerOptions options_;
+  Clock clock_;
+  grpc::ServerBuilder builder_;
+  EventLoop loop_;
+  Host host_;
+  AdminService admin_;
+  HealthService health_;
+  v1::KeyValue::AsyncService kv_service_;
+  peer::Peer::AsyncService peer_service_;
+  std::unique_ptr<grpc::Server> server_;
+  std::unique_ptr<DiskStore> store_;
+  std::optional<PeerLinks> links_;
+  std::optional<KvService> kv_;
+  std::optional<Node> node_;
+  absl::Status outcome_;
+  bool shut_down_ = false;
+};
+
+}  // namespace
+
+absl::Status RunServer(const ServerOptions& options) {
+  // Before any thread starts, so that all inherit it and only AwaitSignals takes them.
+  const sigset_t signals = StopSignals();
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  // Never destroyed: calls that outlast the goodbye still refer to it.
+  static auto* const server = new Server(options);
+  return server->Run();
+}
+
+}  // namespace chord

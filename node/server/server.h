@@ -1,0 +1,23 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "absl/status/status.h"
+#include "node/core/environment.h"
+
+namespace chord {
+
+struct ServerOptions {
+  std::filesystem::path data_dir;
+  std::string listen;
+  size_t cache_bytes = 0;
+  NodeOptions node;
+};
+
+// Runs a node on real sockets and a real disk until it stops, leaves, or must not go on. SIGTERM
+// and SIGINT stop it. Everything is durable on return, but threads remain, so the caller should
+// end the process without running static destructors.
+absl::Status RunServer(const ServerOptions& options);
+
+}  // namespace chord

@@ -1,0 +1,67 @@
+#include "node/storage/data_dir.h"
+
+#include <fcntl.h>
+
+#include "fmt/core.h"
+
+namespace chord {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kFormatFile = "FORMAT";
+constexpr std::string_view kFormat = "ChordKV data directory, format 1\n";
+
+absl::Status WriteFormat(const fs::path& dir) {
+  absl::StatusOr<File> file = File::Open(dir / kFormatFile, O_WRONLY | O_CREAT);
+  if (!file.ok()) return file.status();
+  CHORD_RETURN_IF_ERROR(file->WriteAt(0, kFormat));
+  CHORD_RETURN_IF_ERROR(file->Sync());
+  CHORD_RETURN_IF_ERROR(File::SyncDirectory(dir));
+  return File::SyncDirectory(dir / "..");
+}
+
+absl::Status CheckFormat(const fs::path& dir) {
+  std::error_code error;
+  if (fs::exists(dir / kFormatFile, error)) {
+    const absl::StatusOr<std::string> format = File::ReadAll(dir / kFormatFile);
+    if (!format.ok()) return format.status();
+    if (*format == kFormat) return absl::OkStatus();
+    if (format->empty()) return WriteFormat(dir);  // A crash came between creating and writing it.
+    return absl::FailedPreconditionError(
+        fmt::format("data directory {} is in a format that this version can't read; see {}",
+                    dir.string(), (dir / kFormatFile).string()));
+  }
+  for (const char* own : {"journal", "table"}) {
+    if (fs::exists(dir / own, error)) {
+      return absl::FailedPreconditionError(fmt::format(
+          "{} has a '{}' but no {} file, so it is not a whole ChordKV data directory; use an "
+          "empty one",
+          dir.string(), own, kFormatFile));
+    }
+  }
+  return WriteFormat(dir);
+}
+
+}  // namespace
+
+absl::StatusOr<File> ClaimDataDir(const fs::path& dir) {
+  std::error_code error;
+  fs::create_directories(dir, error);
+  if (error) {
+    return absl::FailedPreconditionError(
+        fmt::format("can't create data directory {}: {}", dir.string(), error.message()));
+  }
+  absl::StatusOr<File> lock = File::Open(dir, O_RDONLY | O_DIRECTORY);
+  if (!lock.ok()) return lock;
+  if (!lock->TryLock()) {
+    return absl::FailedPreconditionError(fmt::format(
+        "data directory {} is in use by another chordd; each node needs its own", dir.string()));
+  }
+  CHORD_RETURN_IF_ERROR(CheckFormat(dir));
+  // A mounted volume's root may belong to someone else. What goes inside it is private anyway.
+  fs::permissions(dir, fs::perms::owner_all, error);
+  return lock;
+}
+
+}  // namespace chord

@@ -1,0 +1,259 @@
+#include "node/storage/disk_store.h"
+
+#include <algorithm>
+#include <limits>
+#include <map>
+
+#include "node/storage/data_dir.h"
+
+namespace chord {
+namespace {
+
+// Each write is checked against each running scan.
+constexpr size_t kMaxRunningScans = 8;
+
+// Lays changes, oldest first, over a page.
+void Overlay(const std::vector<Record>& changes, Page& page) {
+  std::map<PositionView, const Record*> latest;
+  for (const Record& change : changes) {
+    if (change.position() < page.end) latest[change.position()] = &change;
+  }
+  if (latest.empty()) return;
+  std::vector<Record> merged;
+  auto old = page.records.begin();
+  for (const auto& [position, change] : latest) {
+    for (; old != page.records.end() && old->position() <= position; ++old) {
+      if (old->position() != position) merged.push_back(std::move(*old));
+    }
+    if (change->kind() != Record::Kind::kAbsent) merged.push_back(*change);
+  }
+  std::move(old, page.records.end(), std::back_inserter(merged));
+  page.records = std::move(merged);
+}
+
+}  // namespace
+
+DiskStore::DiskStore(Options options)
+    : options_(std::move(options)),
+      journal_dir_(options_.dir / "journal"),
+      checkpoint_bytes_(std::clamp<size_t>(options_.cache_bytes / 8, 256 << 10, 64 << 20)),
+      journal_(journal_dir_),
+      // The rest is for the table's write buffer and block cache.
+      cache_(options_.cache_bytes - options_.cache_bytes / 4),
+      journal_worker_([this](std::vector<JournalWrite>& writes) { WriteJournal(writes); }),
+      table_worker_([](std::vector<Job>& jobs) {
+        for (Job& job : jobs) std::exchange(job, nullptr)();
+      }),
+      load_worker_([this](std::vector<std::vector<Position>>& batches) {
+        for (const std::vector<Position>& positions : batches) LoadAll(positions);
+      }) {}
+
+DiskStore::~DiskStore() = default;
+
+absl::StatusOr<std::unique_ptr<DiskStore>> DiskStore::Open(Options options) {
+  std::unique_ptr<DiskStore> store(new DiskStore(std::move(options)));
+  CHORD_RETURN_IF_ERROR(store->Recover());
+  return store;
+}
+
+absl::Status DiskStore::Recover() {
+  absl::StatusOr<File> lock = ClaimDataDir(options_.dir);
+  if (!lock.ok()) return lock.status();
+  lock_ = std::move(*lock);
+  std::error_code ignored;  // Starting a journal file reports it.
+  std::filesystem::create_directory(journal_dir_, ignored);
+
+  // The write buffer has room for one checkpoint, with the skip list's overhead.
+  absl::StatusOr<std::unique_ptr<Table>> table =
+      Table::Open(options_.dir / "table", checkpoint_bytes_ * 3 / 2);
+  if (!table.ok()) return table.status();
+  table_ = std::move(*table);
+  CHORD_RETURN_IF_ERROR(File::SyncDirectory(options_.dir));
+
+  const Table::Mark mark = table_->mark();
+  const absl::StatusOr<Journal::End> end = Journal::Replay(
+      journal_dir_, mark.first_journal, mark.lsn, [&](const std::vector<Record>& frame, Lsn last) {
+        return table_->Apply(frame, {last, mark.first_journal});
+      });
+  if (!end.ok()) return end.status();
+  written_ = synced_ = durable_ = end->lsn;
+  journal_file_ = end->next_file;
+  CHORD_RETURN_IF_ERROR(journal_.StartFile(journal_file_));
+  CHORD_RETURN_IF_ERROR(FlushAndTrim(journal_file_));
+
+  constexpr size_t kAll = std::numeric_limits<size_t>::max();
+  absl::StatusOr<Page> local = table_->Scan({LocalPosition(""), "\3"}, {kAll, kAll});
+  if (!local.ok()) return local.status();
+  local_records_ = std::move(local->records);
+  opened_empty_ = written_ == 0;
+  return absl::OkStatus();
+}
+
+void DiskStore::Put(Record record) {
+  ++written_;
+  uncommitted_.append(record.encoded());
+  dirty_bytes_ += record.encoded().size();
+  for (PendingScan& scan : scans_) {
+    if (scan.arc.Contains(record.position())) scan.written.push_back(record);
+  }
+  if (!loads_.empty()) {
+    const auto load = loads_.find(Position(record.position()));
+    if (load != loads_.end()) load->second.written = record;
+  }
+  dirty_.push_back(record);
+  cache_.Put(std::move(record));
+}
+
+void DiskStore::Commit() {
+  if (!uncommitted_.empty()) {
+    journal_bytes_ += uncommitted_.size();
+    JournalWrite write{.records = std::exchange(uncommitted_, {}), .last = written_};
+    if (journal_bytes_ >= checkpoint_bytes_) {
+      write.then_start_file = ++journal_file_;
+      journal_bytes_ = 0;
+      HandDirtyToTable();
+    }
+    journal_worker_.Push(std::move(write));
+  }
+  if (!loads_to_start_.empty()) load_worker_.Push(std::exchange(loads_to_start_, {}));
+  StartScans();
+}
+
+void DiskStore::HandDirtyToTable() {
+  if (dirty_.empty()) return;
+  const size_t bytes = std::exchange(dirty_bytes_, 0);
+  backlog_bytes_ += bytes;
+  table_worker_.Push([this, changes = std::exchange(dirty_, {}), lsn = written_, bytes]() mutable {
+    if (!Succeeded(table_->Apply(changes, {lsn, table_->mark().first_journal}))) return;
+    std::erase_if(changes, [](const Record& r) { return r.kind() != Record::Kind::kAbsent; });
+    options_.post([this, erasures = std::move(changes), bytes] {
+      for (const Record& erasure : erasures) cache_.Forget(erasure);
+      backlog_bytes_ -= bytes;
+      UpdateDurable();
+    });
+  });
+}
+
+// Holding acknowledgements back is what slows writers down to the table's pace.
+void DiskStore::UpdateDurable() {
+  if (backlog_bytes_ <= 2 * checkpoint_bytes_) durable_ = synced_;
+}
+
+void DiskStore::WriteJournal(std::vector<JournalWrite>& writes) {
+  std::string frame;
+  for (JournalWrite& write : writes) {
+    if (frame.empty()) {
+      frame = std::move(write.records);
+    } else {
+      frame.append(write.records);
+    }
+    if (!write.then_start_file && &write != &writes.back()) continue;
+    if (failed_ || !Succeeded(journal_.Append(frame, write.last))) return;
+    frame.clear();
+    options_.post([this, lsn = write.last] {
+      synced_ = lsn;
+      UpdateDurable();
+    });
+    if (write.then_start_file && Succeeded(journal_.StartFile(*write.then_start_file))) {
+      options_.post([this, file = *write.then_start_file] { Checkpoint(file); });
+    }
+  }
+}
+
+// All changes in earlier files were handed to the table's thread before this.
+void DiskStore::Checkpoint(Journal::FileNumber first_needed) {
+  table_worker_.Push([this, first_needed] {
+    if (!failed_) Succeeded(FlushAndTrim(first_needed));
+  });
+}
+
+absl::Status DiskStore::FlushAndTrim(Journal::FileNumber first_needed) {
+  CHORD_RETURN_IF_ERROR(table_->Apply({}, {table_->mark().lsn, first_needed}));
+  CHORD_RETURN_IF_ERROR(table_->Flush());
+  Journal::RemoveFilesBelow(journal_dir_, first_needed);
+  return absl::OkStatus();
+}
+
+bool DiskStore::Succeeded(const absl::Status& status) {
+  if (!status.ok() && !failed_.exchange(true)) {
+    options_.post([this, status] { options_.on_failure(status); });
+  }
+  return !failed_;
+}
+
+Record DiskStore::Peek(PositionView position) {
+  Record record = cache_.Find(position);
+  if (!record && opened_empty_ && !cache_.has_evicted()) return Record::Absent(position);
+  return record;
+}
+
+void DiskStore::Load(PositionView position, std::function<void(const Record&)> done) {
+  const auto [load, is_new] = loads_.try_emplace(Position(position));
+  load->second.waiters.push_back(std::move(done));
+  if (!is_new) return;
+  load->second.written = cache_.Find(position);  // The table may lack what the cache has.
+  loads_to_start_.emplace_back(position);
+}
+
+void DiskStore::LoadAll(const std::vector<Position>& positions) {
+  std::vector<Record> records;
+  for (const Position& position : positions) {
+    absl::StatusOr<Record> record = table_->Get(position);
+    if (!Succeeded(record.status())) return;
+    records.push_back(std::move(*record));
+  }
+  options_.post([this, records = std::move(records)] {
+    for (const Record& record : records) FinishLoad(record);
+  });
+}
+
+void DiskStore::FinishLoad(const Record& loaded) {
+  PendingLoad load = std::move(loads_.extract(Position(loaded.position())).mapped());
+  // Holding the record keeps it cached, so each waiter sees what the one before it wrote.
+  Record current = load.written ? load.written : loaded;
+  if (!load.written) cache_.Put(loaded);
+  for (const auto& waiter : load.waiters) {
+    if (Record cached = cache_.Find(loaded.position())) current = std::move(cached);
+    waiter(current);
+  }
+}
+
+void DiskStore::Scan(const Arc& arc, PageLimits limits, std::function<void(Page)> done) {
+  scans_to_start_.push_back({.arc = arc, .limits = limits, .done = std::move(done)});
+}
+
+void DiskStore::Summarize(const Arc& arc, std::function<void(const Summary&)> done) {
+  summaries_to_start_.emplace_back([this, arc, done = std::move(done)]() mutable {
+    absl::StatusOr<Summary> summary = table_->Summarize(arc);
+    if (!Succeeded(summary.status())) return;
+    options_.post([done = std::move(done), result = std::move(*summary)] { done(result); });
+  });
+}
+
+// Only at a commit, so that the table never holds part of an atomic group.
+void DiskStore::StartScans() {
+  for (Job& job : std::exchange(summaries_to_start_, {})) {
+    HandDirtyToTable();
+    table_worker_.Push(std::move(job));
+  }
+  while (!scans_to_start_.empty() && scans_.size() < kMaxRunningScans) {
+    HandDirtyToTable();
+    const auto scan = scans_to_start_.begin();
+    scans_.splice(scans_.end(), scans_to_start_, scan);
+    table_worker_.Push([this, scan] {
+      absl::StatusOr<Page> page = table_->Scan(scan->arc, scan->limits);
+      if (!Succeeded(page.status())) return;
+      options_.post(
+          [this, scan, result = std::move(*page)]() mutable { FinishScan(scan, std::move(result)); });
+    });
+  }
+}
+
+void DiskStore::FinishScan(std::list<PendingScan>::iterator scan, Page page) {
+  Overlay(scan->written, page);
+  const std::function<void(Page)> done = std::move(scan->done);
+  scans_.erase(scan);
+  done(std::move(page));
+}
+
+}  // namespace chord

@@ -1,0 +1,125 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <filesystem>
+#include <functional>
+#include <list>
+#include <memory>
+#include <optional>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "node/storage/file.h"
+#include "node/storage/journal.h"
+#include "node/storage/record_cache.h"
+#include "node/storage/store.h"
+#include "node/storage/table.h"
+#include "node/storage/worker.h"
+
+namespace chord {
+
+// The store of a real node: a cache of hot and dirty records in front of the table, with a journal
+// that makes the dirty ones durable. Three threads do all that blocks: one syncs the journal, one
+// writes and scans the table, and one loads cache misses.
+class DiskStore final : public Store {
+ public:
+  struct Options {
+    std::filesystem::path dir;
+    size_t cache_bytes = size_t{512} << 20;
+    // Runs a function on the thread that uses the store. It is called from other threads. What it
+    // was given must not run after the store is destroyed.
+    std::function<void(std::function<void()>)> post;
+    // The disk failed, or holds damaged data. Nothing becomes durable after this.
+    std::function<void(const absl::Status&)> on_failure;
+  };
+
+  // DataLoss means that the directory holds less than the node may have acknowledged.
+  static absl::StatusOr<std::unique_ptr<DiskStore>> Open(Options options);
+
+  // Waits until everything committed is durable.
+  ~DiskStore() override;
+
+  void Put(Record record) override;
+  void Commit() override;
+  Lsn written() const override { return written_; }
+  Lsn durable() const override { return durable_; }
+  Record Peek(PositionView position) override;
+  void Prefetch(std::span<const Record> records) override { cache_.Prefetch(records); }
+  void Load(PositionView position, std::function<void(const Record&)> done) override;
+  void Scan(const Arc& arc, PageLimits limits, std::function<void(Page)> done) override;
+  void Summarize(const Arc& arc, std::function<void(const Summary&)> done) override;
+  const std::vector<Record>& local_records() const override { return local_records_; }
+
+  size_t cached_bytes() const { return cache_.bytes(); }
+
+ private:
+  struct JournalWrite {
+    std::string records;
+    Lsn last = 0;
+    std::optional<Journal::FileNumber> then_start_file;
+  };
+  struct PendingLoad {
+    Record written;  // If the position was written while it loaded.
+    std::vector<std::function<void(const Record&)>> waiters;
+  };
+  struct PendingScan {
+    Arc arc;
+    PageLimits limits;
+    std::function<void(Page)> done;
+    std::vector<Record> written;  // Since the table was asked.
+  };
+  using Job = std::function<void()>;
+
+  explicit DiskStore(Options options);
+  absl::Status Recover();
+
+  // On the store's thread.
+  void HandDirtyToTable();
+  void StartScans();
+  void FinishScan(std::list<PendingScan>::iterator scan, Page page);
+  void FinishLoad(const Record& loaded);
+  void Checkpoint(Journal::FileNumber first_needed);
+  void UpdateDurable();
+
+  // On the workers.
+  void WriteJournal(std::vector<JournalWrite>& writes);
+  void LoadAll(const std::vector<Position>& positions);
+  absl::Status FlushAndTrim(Journal::FileNumber first_needed);
+  bool Succeeded(const absl::Status& status);
+
+  Options options_;
+  std::filesystem::path journal_dir_;
+  size_t checkpoint_bytes_;
+  File lock_;
+  std::unique_ptr<Table> table_;
+  Journal journal_;
+  RecordCache cache_;
+  std::vector<Record> local_records_;
+  bool opened_empty_ = false;
+  std::atomic<bool> failed_ = false;
+
+  Lsn written_ = 0;
+  Lsn synced_ = 0;
+  Lsn durable_ = 0;
+  std::string uncommitted_;
+  Journal::FileNumber journal_file_ = 0;
+  size_t journal_bytes_ = 0;
+
+  std::vector<Record> dirty_;
+  size_t dirty_bytes_ = 0;
+  size_t backlog_bytes_ = 0;  // Handed to the table's thread, and not yet applied.
+
+  absl::flat_hash_map<Position, PendingLoad> loads_;
+  std::vector<Position> loads_to_start_;
+  std::list<PendingScan> scans_;
+  std::list<PendingScan> scans_to_start_;
+  std::vector<Job> summaries_to_start_;
+
+  // Last, so that they stop before what they use is destroyed.
+  Worker<JournalWrite> journal_worker_;
+  Worker<Job> table_worker_;
+  Worker<std::vector<Position>> load_worker_;
+};
+
+}  // namespace chord

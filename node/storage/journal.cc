@@ -1,0 +1,179 @@
+#include "node/storage/journal.h"
+
+#include <fcntl.h>
+#include <xxhash.h>
+
+#include <cstddef>
+#include <optional>
+#include <set>
+
+#include "absl/random/random.h"
+#include "absl/strings/numbers.h"
+#include "fmt/core.h"
+
+namespace chord {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Overwriting zeros syncs much faster than appending, which has to commit the file's size too.
+// That pays for small frames only.
+constexpr size_t kSmallFrameBytes = 32 << 10;
+constexpr size_t kZeroAheadBytes = 256 << 10;
+
+// The salt keeps a value that holds a copy of some frame from passing for one.
+struct FileHeader {
+  uint64_t salt;
+  uint64_t check;
+};
+
+struct FrameHeader {
+  uint64_t size;
+  Lsn last;
+  uint64_t records_check;
+  uint64_t header_check;
+};
+
+template <typename Header>
+std::string_view BytesOf(const Header& header) {
+  return {reinterpret_cast<const char*>(&header), sizeof(header)};
+}
+
+template <typename Header>
+std::optional<Header> HeaderOf(std::string_view bytes) {
+  if (bytes.size() < sizeof(Header)) return std::nullopt;
+  Header header;
+  std::memcpy(&header, bytes.data(), sizeof(header));
+  return header;
+}
+
+uint64_t Check(std::string_view bytes, uint64_t salt) {
+  return XXH3_64bits_withSeed(bytes.data(), bytes.size(), salt);
+}
+
+uint64_t HeaderCheck(const FrameHeader& header, uint64_t salt) {
+  return Check(BytesOf(header).substr(0, offsetof(FrameHeader, header_check)), salt);
+}
+
+std::optional<FrameHeader> FrameHeaderAt(std::string_view bytes, uint64_t salt) {
+  const std::optional<FrameHeader> header = HeaderOf<FrameHeader>(bytes);
+  if (!header || header->size == 0 || header->header_check != HeaderCheck(*header, salt)) {
+    return std::nullopt;
+  }
+  return header;
+}
+
+fs::path PathOf(const fs::path& dir, Journal::FileNumber number) {
+  return dir / fmt::format("{:010}.log", number);
+}
+
+std::set<Journal::FileNumber> ListFiles(const fs::path& dir) {
+  std::set<Journal::FileNumber> numbers;
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(dir, error)) {
+    Journal::FileNumber number = 0;
+    if (entry.path().extension() == ".log" &&
+        absl::SimpleAtoi(entry.path().stem().string(), &number)) {
+      numbers.insert(number);
+    }
+  }
+  return numbers;
+}
+
+absl::Status Damaged(const fs::path& path, std::string_view how) {
+  return absl::DataLossError(fmt::format("journal {} is damaged: {}", path.string(), how));
+}
+
+// Advances `lsn` over the file's frames.
+absl::Status ReplayFile(const fs::path& path, Lsn& lsn,
+                        absl::FunctionRef<absl::Status(std::vector<Record>, Lsn)> apply) {
+  const absl::StatusOr<std::string> content = File::ReadAll(path);
+  if (!content.ok()) return content.status();
+  const std::optional<FileHeader> file = HeaderOf<FileHeader>(*content);
+  if (!file || file->check != Check(BytesOf(file->salt), 0)) return Damaged(path, "bad header");
+
+  std::string_view rest = std::string_view(*content).substr(sizeof(FileHeader));
+  const auto where = [&] { return fmt::format("at byte {}", content->size() - rest.size()); };
+  while (const std::optional<FrameHeader> frame = FrameHeaderAt(rest, file->salt)) {
+    const std::string_view bytes = rest.substr(sizeof(FrameHeader), frame->size);
+    if (Check(bytes, file->salt) != frame->records_check) break;
+    if (frame->last > lsn) {
+      std::optional<std::vector<Record>> records = Record::ParseAll(bytes);
+      if (!records) return Damaged(path, "unreadable records " + where());
+      if (frame->last - lsn > records->size()) {
+        return Damaged(path, "changes are missing before the frame " + where());
+      }
+      records->erase(records->begin(), records->end() - static_cast<ptrdiff_t>(frame->last - lsn));
+      CHORD_RETURN_IF_ERROR(apply(std::move(*records), frame->last));
+      lsn = frame->last;
+    }
+    rest.remove_prefix(sizeof(FrameHeader) + bytes.size());
+  }
+  // A frame is begun only once the one before it is synced, so any later header proves damage.
+  for (size_t skip = 1; skip < rest.size(); ++skip) {
+    if (FrameHeaderAt(rest.substr(skip), file->salt)) {
+      return Damaged(path, "bad checksum " + where());
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Journal::End> Journal::Replay(
+    const fs::path& dir, FileNumber first_file, Lsn after,
+    absl::FunctionRef<absl::Status(std::vector<Record>, Lsn)> apply) {
+  const std::set<FileNumber> files = ListFiles(dir);
+  const FileNumber last_file = std::max(first_file, files.empty() ? 0 : *files.rbegin());
+  End end{.lsn = after, .next_file = last_file + 1};
+  for (FileNumber number = std::max<FileNumber>(first_file, 1); number <= last_file; ++number) {
+    if (!files.contains(number)) return Damaged(PathOf(dir, number), "the file is missing");
+    CHORD_RETURN_IF_ERROR(ReplayFile(PathOf(dir, number), end.lsn, apply));
+  }
+  return end;
+}
+
+void Journal::RemoveFilesBelow(const fs::path& dir, FileNumber number) {
+  std::error_code ignored;  // The next checkpoint tries again.
+  for (const FileNumber file : ListFiles(dir)) {
+    if (file < number) fs::remove(PathOf(dir, file), ignored);
+  }
+}
+
+absl::Status Journal::StartFile(FileNumber number) {
+  absl::BitGen random;
+  salt_ = absl::Uniform<uint64_t>(random);
+  const FileHeader header{.salt = salt_, .check = Check(BytesOf(salt_), 0)};
+
+  // Renamed into place, so that a numbered file always has a whole header.
+  const fs::path draft = dir_ / "next";
+  absl::StatusOr<File> file = File::Open(draft, O_WRONLY | O_CREAT | O_TRUNC);
+  if (!file.ok()) return file.status();
+  CHORD_RETURN_IF_ERROR(file->WriteAt(0, BytesOf(header)));
+  CHORD_RETURN_IF_ERROR(file->Sync());
+  std::error_code error;
+  fs::rename(draft, PathOf(dir_, number), error);
+  if (error) {
+    return absl::InternalError(fmt::format("can't rename {}: {}", draft.string(), error.message()));
+  }
+  file = File::Open(PathOf(dir_, number), O_WRONLY);
+  if (!file.ok()) return file.status();
+  file_ = std::move(*file);
+  offset_ = file_size_ = sizeof(header);
+  return File::SyncDirectory(dir_);
+}
+
+absl::Status Journal::Append(std::string_view records, Lsn last) {
+  FrameHeader header{.size = records.size(), .last = last, .records_check = Check(records, salt_)};
+  header.header_check = HeaderCheck(header, salt_);
+  CHORD_RETURN_IF_ERROR(file_.WriteAt(offset_, BytesOf(header)));
+  CHORD_RETURN_IF_ERROR(file_.WriteAt(offset_ + sizeof(header), records));
+  offset_ += sizeof(header) + records.size();
+  if (offset_ > file_size_ && records.size() < kSmallFrameBytes) {
+    CHORD_RETURN_IF_ERROR(file_.WriteAt(offset_, std::string(kZeroAheadBytes, '\0')));
+    file_size_ = offset_ + kZeroAheadBytes;
+  }
+  return file_.Sync();
+}
+
+}  // namespace chord

@@ -1,0 +1,148 @@
+#pragma once
+
+#include <atomic>
+#include <compare>
+#include <cstdint>
+#include <cstring>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "node/ring/position.h"
+
+namespace chord {
+
+using Term = uint32_t;
+
+// (term, seq), compared in that order. A missing record has the lowest stamp, Stamp().
+class Stamp {
+ public:
+  static constexpr int kSeqBits = 40;
+  static constexpr uint64_t kMaxSeq = (uint64_t{1} << kSeqBits) - 1;
+  static constexpr Term kMaxTerm = (Term{1} << (64 - kSeqBits)) - 1;
+
+  constexpr Stamp() = default;
+  constexpr explicit Stamp(uint64_t raw) : raw_(raw) {}
+  constexpr Stamp(Term term, uint64_t seq) : raw_(uint64_t{term} << kSeqBits | seq) {}
+
+  constexpr uint64_t raw() const { return raw_; }
+  constexpr Term term() const { return static_cast<Term>(raw_ >> kSeqBits); }
+  constexpr auto operator<=>(const Stamp&) const = default;
+
+ private:
+  uint64_t raw_ = 0;
+};
+
+// One version of one key: immutable, and shared by reference count, also between threads.
+//
+// It is a single allocation that holds its own encoding, so the cache, the journal and peer
+// messages take it without converting it. Numbers are little-endian:
+//
+//   u32 size of what follows | u32 position size | position | body
+//   body = u8 flags | u64 stamp | u64 revision, if it differs from the stamp | value
+class Record {
+ public:
+  enum class Kind : uint8_t {
+    kAbsent = 0,  // No record. Storing one erases the key.
+    kValue = 1,
+    kTombstone = 2,
+  };
+
+  // A null record, on which only operator bool may be called.
+  Record() = default;
+  Record(Kind kind, PositionView position, std::string_view value, Stamp stamp, Stamp revision);
+
+  static Record Absent(PositionView position) { return {Kind::kAbsent, position, {}, {}, {}}; }
+  static Record Unstamped(PositionView position, std::string_view value) {
+    return {Kind::kValue, position, value, {}, {}};
+  }
+
+  // These return nothing for bytes that aren't well formed.
+  static std::optional<Record> FromBody(PositionView position, std::string_view body);
+  static std::optional<Record> Parse(std::string_view encoded);
+  static std::optional<std::vector<Record>> ParseAll(std::string_view encoded);
+
+  Record(const Record& other) : block_(other.block_) {
+    if (block_ != nullptr) block_->references.fetch_add(1, std::memory_order_relaxed);
+  }
+  Record(Record&& other) noexcept : block_(std::exchange(other.block_, nullptr)) {}
+  Record& operator=(Record other) noexcept {
+    std::swap(block_, other.block_);
+    return *this;
+  }
+  ~Record() {
+    if (block_ != nullptr) Release();
+  }
+
+  explicit operator bool() const { return block_ != nullptr; }
+
+  std::string_view encoded() const { return {bytes(), sizeof(uint32_t) + Load<uint32_t>(bytes())}; }
+  PositionView position() const {
+    return {bytes() + kPositionOffset, Load<uint32_t>(bytes() + sizeof(uint32_t))};
+  }
+  std::string_view body() const { return encoded().substr(kPositionOffset + position().size()); }
+
+  Kind kind() const { return static_cast<Kind>(flags() & kKindMask); }
+  bool live() const { return kind() == Kind::kValue; }
+  Stamp stamp() const { return Stamp(Load<uint64_t>(body_start() + 1)); }
+  Stamp revision() const {
+    return (flags() & kOwnRevision) != 0 ? Stamp(Load<uint64_t>(body_start() + kShortHeader))
+                                         : stamp();
+  }
+  std::string_view value() const { return body().substr(HeaderSize(flags())); }
+
+  // Of the position and the stamp, which together identify a version.
+  uint64_t Digest() const;
+
+  // For the cache: whether anything else holds this record, and a mark for its eviction clock.
+  bool shared() const { return block_->references.load(std::memory_order_acquire) > 1; }
+  bool recently_used() const { return block_->recently_used; }
+  void set_recently_used(bool used) const { block_->recently_used = used; }
+  void Prefetch() const { __builtin_prefetch(block_); }
+
+ private:
+  struct Block {
+    std::atomic<uint32_t> references{1};
+    bool recently_used = false;
+  };
+
+  static constexpr size_t kPositionOffset = 2 * sizeof(uint32_t);
+  static constexpr size_t kShortHeader = 1 + sizeof(uint64_t);
+  static constexpr uint8_t kKindMask = 3;
+  static constexpr uint8_t kOwnRevision = 4;
+
+  template <typename Number>
+  static Number Load(const char* from) {
+    Number number;
+    std::memcpy(&number, from, sizeof(number));
+    return number;
+  }
+  static size_t HeaderSize(uint8_t flags) {
+    return kShortHeader + ((flags & kOwnRevision) != 0 ? sizeof(uint64_t) : 0);
+  }
+  static std::optional<Record> Consume(std::string_view& encoded);
+
+  // Returns where the body goes.
+  char* Allocate(PositionView position, size_t body_size);
+  void Release();
+
+  const char* bytes() const { return reinterpret_cast<const char*>(block_ + 1); }
+  const char* body_start() const { return position().data() + position().size(); }
+  uint8_t flags() const { return static_cast<uint8_t>(*body_start()); }
+
+  Block* block_ = nullptr;
+};
+
+// Orders records by position, and compares them with bare positions.
+struct ByPosition {
+  using is_transparent = void;
+  static PositionView Of(const Record& record) { return record.position(); }
+  static PositionView Of(PositionView position) { return position; }
+  template <typename A, typename B>
+  bool operator()(const A& a, const B& b) const {
+    return Of(a) < Of(b);
+  }
+};
+
+}  // namespace chord

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "absl/status/statusor.h"
+#include "node/storage/journal.h"
+#include "node/storage/store.h"
+
+namespace rocksdb {
+class DB;
+}
+
+namespace chord {
+
+// All of a node's records, in RocksDB, ordered by position. It has no log of its own: after a
+// crash it holds a prefix of the Apply calls, and its mark says where the journal takes over.
+//
+// Calls block. Get may be called from any thread, and the rest from one thread at a time.
+class Table {
+ public:
+  struct Mark {
+    Lsn lsn = 0;
+    Journal::FileNumber first_journal = 0;
+  };
+
+  static absl::StatusOr<std::unique_ptr<Table>> Open(const std::filesystem::path& dir,
+                                                     size_t memory_bytes);
+  ~Table();
+
+  const Mark& mark() const { return mark_; }
+
+  // Atomic. Of several changes to one position, the last counts.
+  absl::Status Apply(const std::vector<Record>& changes, Mark mark);
+  absl::Status Flush();
+
+  absl::StatusOr<Record> Get(PositionView position) const;
+  absl::StatusOr<Page> Scan(const Arc& arc, PageLimits limits) const;
+
+  // Reads only segments that were written since they were last summarized, and a bounded number.
+  absl::StatusOr<Summary> Summarize(const Arc& arc);
+
+ private:
+  explicit Table(std::unique_ptr<rocksdb::DB> db);
+
+  void ForgetSegmentAt(PositionView position);
+
+  std::unique_ptr<rocksdb::DB> db_;
+  Mark mark_;
+  absl::btree_map<Position, Summary, std::less<>> segments_;  // Disjoint; by first position.
+};
+
+}  // namespace chord

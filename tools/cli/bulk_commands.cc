@@ -1,0 +1,135 @@
+#include <fstream>
+#include <future>
+#include <iostream>
+
+#include "fmt/core.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/json_lines.h"
+
+namespace chord {
+namespace {
+
+constexpr size_t kBatchEntries = 8192;
+constexpr size_t kBatchBytes = 8 << 20;
+constexpr uint32_t kExportPageEntries = 10000;
+
+// Empty at the end of the input. Of several lines with one key, only the last is kept.
+absl::StatusOr<std::vector<Op>> ReadBatch(JsonLinesReader& reader, uint64_t& entries) {
+  std::vector<Op> ops;
+  std::unordered_map<std::string, size_t> index_of;
+  for (size_t bytes = 0; ops.size() < kBatchEntries && bytes < kBatchBytes; ++entries) {
+    absl::StatusOr<std::optional<KeyValue>> entry = reader.Next();
+    if (!entry.ok()) return entry.status();
+    if (!*entry) break;
+    auto& [key, value] = **entry;
+    bytes += key.size() + value.size();
+    const auto [index, is_new] = index_of.try_emplace(key, ops.size());
+    if (is_new) ops.push_back(Op::Put(std::move(key), {}));
+    ops[index->second].value = std::move(value);
+  }
+  return ops;
+}
+
+absl::Status CheckWholeFile(std::istream& input) {
+  JsonLinesReader reader(input);
+  while (true) {
+    const absl::StatusOr<std::optional<KeyValue>> entry = reader.Next();
+    if (!entry.ok() || !*entry) return entry.status();
+  }
+}
+
+absl::Status WorstOf(const std::vector<OpResult>& results) {
+  absl::Status worst;
+  for (const OpResult& result : results) {
+    if (absl::IsUnknown(result.status)) return result.status;
+    worst.Update(result.status);
+  }
+  return worst;
+}
+
+// Reads the next batch while the last one is written. Only one is in flight, so a key that is
+// given twice ends with its later value.
+absl::Status WriteAll(Client& client, std::istream& input, uint64_t& imported, bool& applied_any) {
+  JsonLinesReader reader(input);
+  std::future<std::vector<OpResult>> writing;
+  for (uint64_t entries = 0;;) {
+    const uint64_t in_flight = entries;
+    absl::StatusOr<std::vector<Op>> ops = ReadBatch(reader, entries);
+    if (writing.valid()) {
+      const std::vector<OpResult> results = writing.get();
+      applied_any = applied_any || absl::c_any_of(results, [](auto& r) { return r.status.ok(); });
+      if (absl::Status status = WorstOf(results); !status.ok()) return status;
+      imported = in_flight;
+    }
+    if (!ops.ok() || ops->empty()) return ops.status();
+    writing = std::async(std::launch::async, [&client, batch = std::move(*ops)]() mutable {
+      return client.RunBatch(std::move(batch));
+    });
+  }
+}
+
+}  // namespace
+
+absl::Status Import(const GlobalFlags& global, const std::string& file) {
+  std::ifstream opened;
+  if (file != "-") {
+    opened.open(file, std::ios::binary);
+    std::error_code error(opened ? 0 : errno, std::generic_category());
+    if (opened && std::filesystem::is_directory(file, error)) {
+      error = std::make_error_code(std::errc::is_a_directory);
+    }
+    if (error) {
+      return absl::InvalidArgumentError(fmt::format("can't read {}: {}", file, error.message()));
+    }
+  }
+  std::istream& input = file == "-" ? std::cin : opened;
+  // A pipe can't be read twice, so there a bad line is found only when it is reached.
+  if (const std::streampos start = input.tellg(); start != -1) {
+    if (const absl::Status status = CheckWholeFile(input); !status.ok()) {
+      return absl::InvalidArgumentError(
+          fmt::format("{}. Nothing was imported", std::string(status.message())));
+    }
+    input.clear();
+    input.seekg(start);
+  }
+
+  uint64_t imported = 0;
+  bool applied_any = false;
+  const absl::Status status = WriteAll(*global.NewClient(true), input, imported, applied_any);
+  if (!status.ok()) {
+    // "Unavailable" promises that nothing was applied.
+    const bool partial = absl::IsUnavailable(status) && applied_any;
+    return {partial ? absl::StatusCode::kUnknown : status.code(),
+            fmt::format("{}. The first {} entries were imported; it is safe to import them again",
+                        std::string(status.message()), imported)};
+  }
+  std::cout << (global.json ? Json{{"imported", imported}}.dump()
+                            : fmt::format("imported {} entries", imported))
+            << '\n';
+  return absl::OkStatus();
+}
+
+absl::Status Export(const GlobalFlags& global) {
+  const std::unique_ptr<Client> client = global.NewClient(true);
+  const auto fetch = [&client](const std::string& cursor) {
+    return std::async(std::launch::async,
+                      [&client, cursor] { return client->Scan(cursor, kExportPageEntries); });
+  };
+  for (auto next = fetch(""); next.valid() && std::cout;) {
+    const absl::StatusOr<ScanPage> page = next.get();
+    if (!page.ok()) {
+      return {page.status().code(),
+              "the export is incomplete: " + std::string(page.status().message())};
+    }
+    if (!page->next_cursor.empty()) next = fetch(page->next_cursor);
+    for (const ScanPage::Entry& entry : page->entries) {
+      Json object;
+      SetBytes(object, "key", entry.key);
+      SetBytes(object, "value", entry.value);
+      std::cout << object.dump() << '\n';
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace chord

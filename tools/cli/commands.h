@@ -1,0 +1,66 @@
+// The commands of `chord`, apart from their flags. Each prints its own output, and returns what
+// decides the exit status.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "chord/v1/admin.pb.h"
+#include "client/admin.h"
+#include "client/client.h"
+#include "node/ring/basics.h"
+#include "tools/bench/bench.h"
+
+namespace chord {
+
+struct GlobalFlags {
+  std::vector<std::string> nodes;
+  bool json = false;
+  Duration timeout = std::chrono::seconds(10);
+
+  std::chrono::milliseconds timeout_ms() const { return std::chrono::milliseconds(Millis(timeout)); }
+  Admin NewAdmin() const { return {nodes, timeout_ms()}; }
+  // For a single operation, learning the ring would cost more than being forwarded.
+  std::unique_ptr<Client> NewClient(bool cache_ring) const {
+    return *Client::Create({.nodes = nodes, .timeout = timeout_ms(), .cache_ring = cache_ring});
+  }
+};
+
+// The answer is no: exit status 1. The command's other failures keep their own codes.
+inline absl::Status Negative(const std::string& why) { return absl::NotFoundError(why); }
+
+struct PutFlags {
+  std::string key;
+  std::optional<std::string> value;
+  bool if_absent = false;
+  std::optional<uint64_t> if_revision;
+};
+
+absl::Status Put(const GlobalFlags& global, const PutFlags& flags);
+absl::Status Get(const GlobalFlags& global, const std::string& key);
+absl::Status Delete(const GlobalFlags& global, const std::string& key);
+
+absl::Status Import(const GlobalFlags& global, const std::string& file);
+absl::Status Export(const GlobalFlags& global);
+
+absl::Status Init(const GlobalFlags& global, const v1::InitRequest& request);
+absl::Status Wait(const GlobalFlags& global, size_t nodes);
+absl::Status ShowStatus(const GlobalFlags& global);
+absl::Status Lookup(const GlobalFlags& global, const v1::LookupRequest& request);
+absl::Status ShowFingers(const GlobalFlags& global);
+absl::Status Leave(const GlobalFlags& global, bool force);
+
+struct LocalFlags {
+  size_t nodes = 5;
+  std::filesystem::path dir = "chord-local";
+  uint16_t port = 7400;
+};
+
+absl::Status RunLocalRing(const LocalFlags& flags);
+absl::Status Bench(const GlobalFlags& global, const BenchOptions& options, bool keep);
+
+}  // namespace chord

@@ -1,0 +1,163 @@
+#include <csignal>
+#include <fstream>
+#include <iostream>
+
+#include "absl/strings/str_join.h"
+#include "fmt/core.h"
+#include "node/rpc/address.h"
+#include "node/server/exit_status.h"
+#include "tools/cli/commands.h"
+#include "tools/common/process.h"
+
+namespace chord {
+namespace {
+
+namespace fs = std::filesystem;
+using std::chrono::milliseconds;
+using std::chrono::seconds;
+
+constexpr std::string_view kHost = "127.0.0.1";
+
+// Real chordd processes, with their directories and logs under one folder.
+class LocalRing {
+ public:
+  explicit LocalRing(LocalFlags flags) : flags_(std::move(flags)) {
+    // Blocked before any thread starts, and taken in Interrupted.
+    sigemptyset(&signals_);
+    for (const int signal : {SIGINT, SIGTERM, SIGHUP}) sigaddset(&signals_, signal);
+    pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
+  }
+
+  ~LocalRing() {
+    for (Process& node : nodes_) node.Signal(SIGTERM);
+    for (Process& node : nodes_) node.Wait(seconds(10));
+  }
+
+  absl::Status Run() {
+    if (absl::Status status = StartNodes(); !status.ok()) return status;
+    if (absl::Status status = FormRing(); !status.ok() || interrupted_) return status;
+    PrintWelcome();
+    std::vector<bool> running(nodes_.size(), true);
+    while (absl::c_linear_search(running, true) && !Interrupted(milliseconds(100))) {
+      for (size_t i = 0; i < nodes_.size(); ++i) {
+        if (!running[i] || !nodes_[i].Poll() || Interrupted({})) continue;
+        running[i] = false;
+        std::cout << Obituary(i) << std::endl;
+      }
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  fs::path DirOf(size_t index) const { return flags_.dir / fmt::format("node-{}", index + 1); }
+  fs::path LogOf(size_t index) const { return DirOf(index).concat(".log"); }
+
+  bool Interrupted(Duration wait) {
+    const timespec timeout{.tv_nsec = std::chrono::nanoseconds(wait).count()};
+    return interrupted_ = interrupted_ || sigtimedwait(&signals_, nullptr, &timeout) > 0;
+  }
+
+  absl::Status StartNodes() {
+    std::error_code error;
+    fs::create_directories(flags_.dir, error);
+    if (error) {
+      return absl::InvalidArgumentError(
+          fmt::format("can't create {}: {}", flags_.dir.string(), error.message()));
+    }
+    // A ring that was larger needs all its nodes to bring its data back.
+    while (fs::exists(DirOf(flags_.nodes), error)) ++flags_.nodes;
+    if (flags_.port + flags_.nodes > UINT16_MAX) return absl::InvalidArgumentError("--port is too high");
+    for (size_t i = 0; i < flags_.nodes; ++i) {
+      const Address address{std::string(kHost), static_cast<uint16_t>(flags_.port + i)};
+      if (const absl::Status status = address.CheckFree(); !status.ok()) {
+        return {status.code(), std::string(status.message()) + "; stop what uses it, or give --port"};
+      }
+      addresses_.push_back(fmt::format("{}:{}", kHost, address.port));
+    }
+    for (size_t i = 0; i < flags_.nodes; ++i) {
+      absl::StatusOr<Process> node = StartNode(i);
+      if (!node.ok()) return node.status();
+      nodes_.push_back(std::move(*node));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Process> StartNode(size_t index) const {
+    return Process::Start({Process::Sibling("chordd"), "--data-dir=" + DirOf(index).string(),
+                           "--listen", addresses_[index], "--join", absl::StrJoin(addresses_, ",")},
+                          {.output = LogOf(index), .errors = LogOf(index)});
+  }
+
+  // A node that left last time holds no data, and is replaced by a new one.
+  absl::Status CheckNodes() {
+    for (size_t i = 0; i < nodes_.size(); ++i) {
+      const std::optional<int> exit_status = nodes_[i].Poll();
+      if (!exit_status) continue;
+      if (*exit_status != kHasLeftExitStatus) return absl::FailedPreconditionError(Obituary(i));
+      std::error_code ignored;  // The node will refuse the directory again.
+      fs::remove_all(DirOf(i), ignored);
+      absl::StatusOr<Process> node = StartNode(i);
+      if (!node.ok()) return node.status();
+      nodes_[i] = std::move(*node);
+    }
+    return absl::OkStatus();
+  }
+
+  // Init is refused if any of the nodes has a ring, which is how old data comes back.
+  absl::Status FormRing() {
+    constexpr int kSlowAfterTries = 30;
+    Admin admin({addresses_[0]}, milliseconds(500));
+    for (int tries = 1; !Interrupted(milliseconds(20)); ++tries) {
+      if (absl::Status status = CheckNodes(); !status.ok()) return status;
+      admin.Init({}).IgnoreError();
+      const absl::StatusOr<RingStatus> ring = admin.Wait(nodes_.size());
+      if (ring.ok() && ring->healthy()) break;
+      if (tries % kSlowAfterTries == 0) {
+        std::cout << "Still waiting: "
+                  << (ring.ok() ? ring->problems[0] : std::string(ring.status().message()))
+                  << std::endl;
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  std::string Obituary(size_t index) {
+    std::ifstream log(LogOf(index));
+    std::string last_line;
+    for (std::string line; std::getline(log, line);) last_line = line;
+    return fmt::format("the node at {} exited with status {}; its log ends: {}", addresses_[index],
+                       *nodes_[index].Poll(), last_line);
+  }
+
+  void PrintWelcome() const {
+    std::string chord = fs::proximate(Process::Sibling("chord"));
+    if (chord.starts_with("..")) chord = Process::Sibling("chord");
+    if (chord == "chord") chord = "./chord";
+    if (flags_.port != LocalFlags().port) chord += " --node " + addresses_[0];
+    std::cout << fmt::format("A ring of {} node(s) is running, with its data and logs in {}\n",
+                             nodes_.size(), flags_.dir.string());
+    for (size_t i = 0; i < nodes_.size(); ++i) {
+      std::cout << fmt::format("  {}  pid {}\n", addresses_[i], nodes_[i].pid());
+    }
+    std::cout << fmt::format(
+                     "\nTry these in another terminal:\n"
+                     "  {0} put greeting hello\n"
+                     "  {0} get greeting\n"
+                     "  {0} lookup greeting --route fingers\n"
+                     "\nCtrl-C stops the ring and keeps its data.",
+                     chord)
+              << std::endl;
+  }
+
+  LocalFlags flags_;
+  sigset_t signals_{};
+  bool interrupted_ = false;
+  std::vector<std::string> addresses_;
+  std::vector<Process> nodes_;
+};
+
+}  // namespace
+
+absl::Status RunLocalRing(const LocalFlags& flags) { return LocalRing(flags).Run(); }
+
+}  // namespace chord

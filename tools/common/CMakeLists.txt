@@ -1,0 +1,1 @@
+chord_library(chord_process SOURCES process.cc DEPS chord_rpc)

@@ -1,0 +1,68 @@
+#include "tools/common/process.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <system_error>
+#include <thread>
+
+#include "fmt/core.h"
+#include "node/rpc/channel.h"
+
+namespace chord {
+
+absl::StatusOr<Process> Process::Start(const std::vector<std::string>& command, const Files& files) {
+  std::vector<char*> argv;
+  argv.reserve(command.size() + 1);
+  for (const std::string& word : command) argv.push_back(const_cast<char*>(word.c_str()));
+  argv.push_back(nullptr);
+
+  constexpr int kAppend = O_WRONLY | O_CREAT | O_APPEND;
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, files.input.c_str(), O_RDONLY, 0);
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, files.output.c_str(), kAppend, 0600);
+  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, files.errors.c_str(), kAppend, 0600);
+  posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+  pid_t pid = 0;
+  const int error = posix_spawnp(&pid, argv[0], &actions, nullptr, argv.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) {
+    return absl::FailedPreconditionError(
+        fmt::format("can't start {}: {}", command[0], std::generic_category().message(error)));
+  }
+  return Process(pid);
+}
+
+std::string Process::Sibling(const std::string& name) {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path() / name;
+}
+
+Process::~Process() {
+  if (pid_ == 0 || exit_status_) return;
+  kill(pid_, SIGKILL);
+  waitpid(pid_, nullptr, 0);
+}
+
+void Process::Signal(int signal) {
+  if (!Poll()) kill(pid_, signal);
+}
+
+std::optional<int> Process::Wait(Duration timeout) {
+  const Time deadline = MonotonicNow() + timeout;
+  while (!exit_status_) {
+    if (int status = 0; waitpid(pid_, &status, WNOHANG) == pid_) {
+      exit_status_ = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    } else if (MonotonicNow() >= deadline) {
+      break;
+    } else {
+      std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    }
+  }
+  return exit_status_;
+}
+
+}  // namespace chord
