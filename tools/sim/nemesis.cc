@@ -112,6 +112,8 @@ void Nemesis::Heal() {
   active_ = false;
   cluster_.Trace("all faults end");
   while (!undos_.empty()) undos_.extract(undos_.begin()).mapped()();
+  // A wiped voter is replaced, never just removed, so there must be nodes to replace it.
+  while (!wiped_.empty() && cluster_.machines.size() < replicas_ + told_to_leave_.size()) AddMachine();
   for (Machine& machine : cluster_.machines) Restart(machine);
   // Nodes that moved while the others were away need an up-to-date --join, as real ones would.
   const std::vector<std::string> addresses = cluster_.Addresses();
@@ -291,6 +293,7 @@ void Nemesis::Join(Machine&) {
 // Forcing a view below three voters would make a wipe fatal.
 void Nemesis::Leave(Machine& machine) {
   if (machine.member() == nullptr) return;
+  told_to_leave_.insert(machine.index());
   machine.Later({}, [&machine, force = !wipes_ && random_.Chance(0.3)] {
     machine.member()->Leave(force, [](const absl::Status&) {});
   });

@@ -76,6 +76,7 @@ class Nemesis {
   std::map<uint64_t, std::function<void()>> undos_;
   uint64_t last_undo_ = 0;
   std::set<NodeId> wiped_;
+  std::set<size_t> told_to_leave_;
   bool any_moved_ = false;
 };
 
