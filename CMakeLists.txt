@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(ChordKV VERSION 0.1.0 LANGUAGES C CXX)
 
 option(CHORD_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(CHORD_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(CHORD_WERROR "Treat compiler warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -13,6 +14,11 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+if(CHORD_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
 
 find_package(Threads REQUIRED)
 find_package(absl CONFIG REQUIRED)
@@ -29,6 +35,7 @@ find_package(spdlog CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_path(UTF8CPP_INCLUDE_DIR utf8.h PATH_SUFFIXES utf8cpp REQUIRED)
+pkg_check_modules(tcmalloc REQUIRED IMPORTED_TARGET libtcmalloc_minimal)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
 add_library(chord_options INTERFACE)
@@ -51,7 +58,9 @@ endfunction()
 function(chord_program name)
   cmake_parse_arguments(ARG "" "" "SOURCES;DEPS" ${ARGN})
   add_executable(${name} ${ARG_SOURCES})
-  target_link_libraries(${name} PRIVATE ${ARG_DEPS} chord_options)
+  # tcmalloc comes first, to stand in for malloc. Sanitizers need their own.
+  target_link_libraries(${name} PRIVATE $<$<NOT:$<BOOL:${CHORD_SANITIZE}>>:PkgConfig::tcmalloc>
+    ${ARG_DEPS} chord_options)
 endfunction()
 
 add_subdirectory(proto)
@@ -68,3 +77,8 @@ add_subdirectory(tools/bench)
 add_subdirectory(tools/cli)
 add_subdirectory(tools/checker)
 add_subdirectory(tools/sim)
+
+if(CHORD_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -42,6 +42,8 @@ class Member {
   void Submit(Request request, Dispatcher::Callback done) {
     dispatcher_.Submit(std::move(request), std::move(done));
   }
+  // Speeds up requests that are about to be submitted.
+  void Prefetch(const std::vector<Request>& requests) { surroundings_.store.PrefetchFor(requests); }
   void Scan(Position from, uint32_t limit, Time deadline, Dispatcher::Callback done);
   void Lookup(const v1::LookupRequest& request, Time deadline, Lookups::Callback done);
   v1::GetFingersResponse Fingers() const { return router_.Fingers(); }

@@ -108,14 +108,29 @@ void Feed::Resend(Fragment& fragment, Progress& member) {
   }
 }
 
+// Just enough voters for a quorum: those with the least to answer, and otherwise the same ones for
+// every fragment, so that few peers get a message. If they are slow, a tick asks the rest.
+NodeList Feed::Confirmers(const Fragment& fragment) {
+  absl::InlinedVector<std::pair<size_t, NodeId>, 4> voters;
+  for (const NodeId voter : fragment.view.voters) {
+    const Channel& channel = ChannelTo(voter);
+    if (voter != context_.self && channel.up) voters.emplace_back(channel.sent.size(), voter);
+  }
+  absl::c_sort(voters);
+  NodeList chosen;
+  for (size_t i = 0; i < std::min(voters.size(), fragment.view.voters.size() / 2); ++i) {
+    chosen.push_back(voters[i].second);
+  }
+  return chosen;
+}
+
 void Feed::AddClaims(Fragment& fragment) {
   Leader& leader = *fragment.leader();
+  const NodeList confirmers = leader.read_round == context_.round ? Confirmers(fragment) : NodeList();
   for (Progress& member : leader.members) {
     Round needed = std::max(leader.poll_round, member.joined);
     if (fragment.SentAll(member)) needed = std::max(needed, member.repaired);
-    if (member.node != context_.self && fragment.view.HasVoter(member.node)) {
-      needed = std::max(needed, leader.read_round);
-    }
+    if (Contains(confirmers, member.node)) needed = context_.round;
     if (member.asked >= needed && member.announced == fragment.view.stamp) continue;
     Channel& channel = ChannelTo(member.node);
     if (!channel.up) continue;

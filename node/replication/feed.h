@@ -62,6 +62,7 @@ class Feed {
   void Send(Fragment& fragment, Progress& member, const Record& record);
   void Miss(Fragment& fragment, Progress& member, PositionView position);
   void Resend(Fragment& fragment, Progress& member);
+  NodeList Confirmers(const Fragment& fragment);
   void AddClaims(Fragment& fragment);
   void Close(NodeId node, Channel& channel);
 

@@ -144,8 +144,9 @@ struct Leader {
   Time hand_over_after;
   NodeList removed;  // To be told to drop, once the view is on a quorum.
 
-  Round read_round = 0;  // The voters are asked to confirm up to this round,
-  Round poll_round = 0;  // and all members up to this one.
+  Round read_round = 0;  // A quorum is asked to confirm this round,
+  Round poll_round = 0;  // and all members this one.
+  Round read_round_at_tick = 0;
   Round barrier = 0;     // When the voters last changed, or the last key was settled.
 
   std::map<Record, InFlight, ByPosition> in_flight;

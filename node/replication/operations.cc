@@ -220,6 +220,9 @@ void Operations::Review(Fragment& fragment) {
 
 void Operations::Expire(Fragment& fragment) {
   Leader& leader = *fragment.leader();
+  const Round overdue = std::exchange(leader.read_round_at_tick, leader.read_round);
+  if (!fragment.Confirmed(context_.self, overdue)) leader.poll_round = std::max(leader.poll_round, overdue);
+
   const auto abandon_if_late = [&](const Pending& pending) {
     if (context_.now() < pending.request.deadline) return false;
     context_.Abandon(pending);

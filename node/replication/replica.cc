@@ -35,7 +35,7 @@ void Replica::OnAppend(NodeId from, const peer::Append& append) {
   ack.set_round(append.round());
   for (int i = 0; i < append.claims_size(); ++i) OnClaim(from, append.claims(i), i, ack);
 
-  context_.store.Prefetch(*records);
+  context_.store.PrefetchFor(*records);
   for (int i = 0; i < append.terms_size(); ++i) {
     Record& record = (*records)[i];
     if (record.position() < kLocalSpace &&

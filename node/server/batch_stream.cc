@@ -9,6 +9,7 @@ namespace {
 constexpr size_t kMaxUnanswered = 16384;
 constexpr size_t kMaxRunningBytes = 16 << 20;
 constexpr size_t kResponseBytes = 1 << 20;
+constexpr size_t kPrefetchedAtOnce = 128;
 constexpr size_t kResultOverhead = 24;
 
 // Reusing a message saves its allocations, but each element keeps the room of its largest value.
@@ -53,34 +54,44 @@ void BatchStream::OnRead(bool ok) {
   bool reusable = true;
   for (const v1::Operation& operation : request_.operations()) {
     reusable = reusable && operation.key().size() + operation.value().size() < kLargestReusedValue;
-    if (member.ok()) {
-      Start(**member, operation, host_.loop.now() + timeout);
-    } else {
-      ready_.push_back({.id = operation.id(), .refusal = refusal, .cause = member.status()});
+    absl::StatusOr<Request> request =
+        !member.ok() ? member.status()
+                     : ToRequest(operation.kind(), operation.key(), operation.value(),
+                                 operation.revision(), host_.loop.now() + timeout);
+    if (!request.ok()) {
+      ready_.push_back({.id = operation.id(),
+                        .refusal = member.ok() ? v1::OperationResult::INVALID : refusal,
+                        .cause = request.status()});
+      continue;
     }
+    request->ticket = operation.id();
+    requests_.push_back(std::move(*request));
+    if (requests_.size() == kPrefetchedAtOnce) StartAll(**member);
   }
+  if (!requests_.empty()) StartAll(**member);
   if (!reusable) request_ = {};
 }
 
-void BatchStream::Start(Member& member, const v1::Operation& operation, Time deadline) {
-  absl::StatusOr<Request> request = ToRequest(operation.kind(), operation.key(), operation.value(),
-                                              operation.revision(), deadline);
-  if (!request.ok()) {
-    return ready_.push_back(
-        {.id = operation.id(), .refusal = v1::OperationResult::INVALID, .cause = request.status()});
-  }
+void BatchStream::StartAll(Member& member) {
+  member.Prefetch(requests_);
+  for (Request& request : requests_) Start(member, std::move(request));
+  requests_.clear();
+}
+
+void BatchStream::Start(Member& member, Request request) {
+  const uint64_t id = request.ticket;
   ++running_;
   // A small capture keeps the callback off the heap, which is worth it for reads.
-  if (!request->writes()) {
-    return member.Submit(std::move(*request), [this, id = operation.id()](Result result) {
+  if (!request.writes()) {
+    return member.Submit(std::move(request), [this, id](Result result) {
       --running_;
       ready_.push_back({.id = id, .result = std::move(result), .with_value = true});
       Wake();
     });
   }
-  const size_t bytes = request->subject.encoded().size();
+  const size_t bytes = request.subject.encoded().size();
   running_bytes_ += bytes;
-  member.Submit(std::move(*request), [this, id = operation.id(), bytes](Result result) {
+  member.Submit(std::move(request), [this, id, bytes](Result result) {
     --running_;
     running_bytes_ -= bytes;
     ready_.push_back({.id = id, .result = std::move(result)});

@@ -31,7 +31,8 @@ class BatchStream {
 
   void OnAccepted(bool ok);
   void OnRead(bool ok);
-  void Start(Member& member, const v1::Operation& operation, Time deadline);
+  void StartAll(Member& member);
+  void Start(Member& member, Request request);
   void Proceed();
   void Write();
   static void Fill(const Ready& ready, v1::OperationResult& result);
@@ -43,6 +44,8 @@ class BatchStream {
   grpc::ServerAsyncReaderWriter<v1::BatchResponse, v1::BatchRequest> stream_;
   v1::BatchRequest request_;
   v1::BatchResponse response_;
+
+  std::vector<Request> requests_;  // About to start; their tickets are the client's ids.
 
   size_t running_ = 0;
   size_t running_bytes_ = 0;

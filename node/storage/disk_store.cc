@@ -63,23 +63,22 @@ absl::Status DiskStore::Recover() {
   std::error_code ignored;  // Starting a journal file reports it.
   std::filesystem::create_directory(journal_dir_, ignored);
 
-  // The write buffer has room for one checkpoint, with the skip list's overhead.
   absl::StatusOr<std::unique_ptr<Table>> table =
-      Table::Open(options_.dir / "table", checkpoint_bytes_ * 3 / 2);
+      Table::Open(options_.dir / "table", checkpoint_bytes_);
   if (!table.ok()) return table.status();
   table_ = std::move(*table);
   CHORD_RETURN_IF_ERROR(File::SyncDirectory(options_.dir));
 
   const Table::Mark mark = table_->mark();
   const absl::StatusOr<Journal::End> end = Journal::Replay(
-      journal_dir_, mark.first_journal, mark.lsn, [&](const std::vector<Record>& frame, Lsn last) {
-        return table_->Apply(frame, {last, mark.first_journal});
+      journal_dir_, mark.first_journal, mark.lsn, [&](std::vector<Record> frame, Lsn last) {
+        return table_->Apply(std::move(frame), {last, mark.first_journal});
       });
   if (!end.ok()) return end.status();
   written_ = synced_ = durable_ = end->lsn;
-  journal_file_ = end->next_file;
+  first_journal_ = journal_file_ = end->next_file;
   CHORD_RETURN_IF_ERROR(journal_.StartFile(journal_file_));
-  CHORD_RETURN_IF_ERROR(FlushAndTrim(journal_file_));
+  CHORD_RETURN_IF_ERROR(Checkpoint({}, {written_, journal_file_}));
 
   constexpr size_t kAll = std::numeric_limits<size_t>::max();
   absl::StatusOr<Page> local = table_->Scan({LocalPosition(""), "\3"}, {kAll, kAll});
@@ -100,6 +99,7 @@ void DiskStore::Put(Record record) {
     const auto load = loads_.find(Position(record.position()));
     if (load != loads_.end()) load->second.written = record;
   }
+  if (record.kind() == Record::Kind::kAbsent) dirty_erasures_.push_back(record);
   dirty_.push_back(record);
   cache_.Put(std::move(record));
 }
@@ -111,22 +111,27 @@ void DiskStore::Commit() {
     if (journal_bytes_ >= checkpoint_bytes_) {
       write.then_start_file = ++journal_file_;
       journal_bytes_ = 0;
-      HandDirtyToTable();
     }
     journal_worker_.Push(std::move(write));
   }
+  if (checkpoint_due_) HandDirtyToTable();
   if (!loads_to_start_.empty()) load_worker_.Push(std::exchange(loads_to_start_, {}));
   StartScans();
 }
 
 void DiskStore::HandDirtyToTable() {
-  if (dirty_.empty()) return;
+  if (dirty_.empty() && !checkpoint_due_) return;
   const size_t bytes = std::exchange(dirty_bytes_, 0);
   backlog_bytes_ += bytes;
-  table_worker_.Push([this, changes = std::exchange(dirty_, {}), lsn = written_, bytes]() mutable {
-    if (!Succeeded(table_->Apply(changes, {lsn, table_->mark().first_journal}))) return;
-    std::erase_if(changes, [](const Record& r) { return r.kind() != Record::Kind::kAbsent; });
-    options_.post([this, erasures = std::move(changes), bytes] {
+  table_worker_.Push([this, changes = std::exchange(dirty_, {}), bytes,
+                      erasures = std::exchange(dirty_erasures_, {}),
+                      mark = Table::Mark{written_, first_journal_},
+                      checkpoint = std::exchange(checkpoint_due_, false)]() mutable {
+    if (failed_ || !Succeeded(checkpoint ? Checkpoint(std::move(changes), mark)
+                                         : table_->Apply(std::move(changes), mark))) {
+      return;
+    }
+    options_.post([this, erasures = std::move(erasures), bytes] {
       for (const Record& erasure : erasures) cache_.Forget(erasure);
       backlog_bytes_ -= bytes;
       UpdateDurable();
@@ -136,7 +141,7 @@ void DiskStore::HandDirtyToTable() {
 
 // Holding acknowledgements back is what slows writers down to the table's pace.
 void DiskStore::UpdateDurable() {
-  if (backlog_bytes_ <= 2 * checkpoint_bytes_) durable_ = synced_;
+  if (backlog_bytes_ <= checkpoint_bytes_ * 3 / 2) durable_ = synced_;
 }
 
 void DiskStore::WriteJournal(std::vector<JournalWrite>& writes) {
@@ -155,22 +160,17 @@ void DiskStore::WriteJournal(std::vector<JournalWrite>& writes) {
       UpdateDurable();
     });
     if (write.then_start_file && Succeeded(journal_.StartFile(*write.then_start_file))) {
-      options_.post([this, file = *write.then_start_file] { Checkpoint(file); });
+      options_.post([this, file = *write.then_start_file] {
+ first_journal_ = file;
+ checkpoint_due_ = true;
+ });
     }
   }
 }
 
-// All changes in earlier files were handed to the table's thread before this.
-void DiskStore::Checkpoint(Journal::FileNumber first_needed) {
-  table_worker_.Push([this, first_needed] {
-    if (!failed_) Succeeded(FlushAndTrim(first_needed));
-  });
-}
-
-absl::Status DiskStore::FlushAndTrim(Journal::FileNumber first_needed) {
-  CHORD_RETURN_IF_ERROR(table_->Apply({}, {table_->mark().lsn, first_needed}));
-  CHORD_RETURN_IF_ERROR(table_->Flush());
-  Journal::RemoveFilesBelow(journal_dir_, first_needed);
+absl::Status DiskStore::Checkpoint(std::vector<Record> changes, Table::Mark mark) {
+  CHORD_RETURN_IF_ERROR(table_->ApplyDurably(std::move(changes), mark));
+  Journal::RetireFilesBelow(journal_dir_, mark.first_journal);
   return absl::OkStatus();
 }
 

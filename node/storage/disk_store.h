@@ -45,7 +45,7 @@ class DiskStore final : public Store {
   Lsn written() const override { return written_; }
   Lsn durable() const override { return durable_; }
   Record Peek(PositionView position) override;
-  void Prefetch(std::span<const Record> records) override { cache_.Prefetch(records); }
+  void Prefetch(std::span<const PositionView> positions) override { cache_.Prefetch(positions); }
   void Load(PositionView position, std::function<void(const Record&)> done) override;
   void Scan(const Arc& arc, PageLimits limits, std::function<void(Page)> done) override;
   void Summarize(const Arc& arc, std::function<void(const Summary&)> done) override;
@@ -79,13 +79,12 @@ class DiskStore final : public Store {
   void StartScans();
   void FinishScan(std::list<PendingScan>::iterator scan, Page page);
   void FinishLoad(const Record& loaded);
-  void Checkpoint(Journal::FileNumber first_needed);
   void UpdateDurable();
 
   // On the workers.
   void WriteJournal(std::vector<JournalWrite>& writes);
   void LoadAll(const std::vector<Position>& positions);
-  absl::Status FlushAndTrim(Journal::FileNumber first_needed);
+  absl::Status Checkpoint(std::vector<Record> changes, Table::Mark mark);
   bool Succeeded(const absl::Status& status);
 
   Options options_;
@@ -105,8 +104,13 @@ class DiskStore final : public Store {
   std::string uncommitted_;
   Journal::FileNumber journal_file_ = 0;
   size_t journal_bytes_ = 0;
+  // The newest file that exists. Once the table has made all changes so far durable, no earlier
+  // one is needed.
+  Journal::FileNumber first_journal_ = 0;
+  bool checkpoint_due_ = false;
 
   std::vector<Record> dirty_;
+  std::vector<Record> dirty_erasures_;
   size_t dirty_bytes_ = 0;
   size_t backlog_bytes_ = 0;  // Handed to the table's thread, and not yet applied.
 

@@ -19,9 +19,13 @@ namespace fs = std::filesystem;
 // Overwriting zeros syncs much faster than appending, which has to commit the file's size too.
 // That pays for small frames only.
 constexpr size_t kSmallFrameBytes = 32 << 10;
+constexpr uint64_t kMaxFrameBytes = uint64_t{1} << 40;
 constexpr size_t kZeroAheadBytes = 256 << 10;
 
-// The salt keeps a value that holds a copy of some frame from passing for one.
+// An old file is overwritten rather than deleted, for the same reason.
+constexpr std::string_view kSpareFile = "spare";
+
+// The salt keeps old frames, and values that hold a copy of one, from passing for a frame.
 struct FileHeader {
   uint64_t salt;
   uint64_t check;
@@ -57,7 +61,7 @@ uint64_t HeaderCheck(const FrameHeader& header, uint64_t salt) {
 
 std::optional<FrameHeader> FrameHeaderAt(std::string_view bytes, uint64_t salt) {
   const std::optional<FrameHeader> header = HeaderOf<FrameHeader>(bytes);
-  if (!header || header->size == 0 || header->header_check != HeaderCheck(*header, salt)) {
+  if (!header || header->size == 0 || header->size > kMaxFrameBytes || header->header_check != HeaderCheck(*header, salt)) {
     return std::nullopt;
   }
   return header;
@@ -133,10 +137,10 @@ absl::StatusOr<Journal::End> Journal::Replay(
   return end;
 }
 
-void Journal::RemoveFilesBelow(const fs::path& dir, FileNumber number) {
+void Journal::RetireFilesBelow(const fs::path& dir, FileNumber number) {
   std::error_code ignored;  // The next checkpoint tries again.
   for (const FileNumber file : ListFiles(dir)) {
-    if (file < number) fs::remove(PathOf(dir, file), ignored);
+    if (file < number) fs::rename(PathOf(dir, file), dir / kSpareFile, ignored);
   }
 }
 
@@ -147,11 +151,13 @@ absl::Status Journal::StartFile(FileNumber number) {
 
   // Renamed into place, so that a numbered file always has a whole header.
   const fs::path draft = dir_ / "next";
-  absl::StatusOr<File> file = File::Open(draft, O_WRONLY | O_CREAT | O_TRUNC);
+  std::error_code error;
+  fs::rename(dir_ / kSpareFile, draft, error);
+  const size_t spare_size = error ? 0 : fs::file_size(draft, error);
+  absl::StatusOr<File> file = File::Open(draft, O_WRONLY | O_CREAT);
   if (!file.ok()) return file.status();
   CHORD_RETURN_IF_ERROR(file->WriteAt(0, BytesOf(header)));
   CHORD_RETURN_IF_ERROR(file->Sync());
-  std::error_code error;
   fs::rename(draft, PathOf(dir_, number), error);
   if (error) {
     return absl::InternalError(fmt::format("can't rename {}: {}", draft.string(), error.message()));
@@ -159,7 +165,8 @@ absl::Status Journal::StartFile(FileNumber number) {
   file = File::Open(PathOf(dir_, number), O_WRONLY);
   if (!file.ok()) return file.status();
   file_ = std::move(*file);
-  offset_ = file_size_ = sizeof(header);
+  offset_ = sizeof(header);
+  file_size_ = spare_size;
   return File::SyncDirectory(dir_);
 }
 

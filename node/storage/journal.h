@@ -32,7 +32,7 @@ class Journal {
       absl::FunctionRef<absl::Status(std::vector<Record>, Lsn last)> apply);
 
   // May be called while another thread appends to a later file.
-  static void RemoveFilesBelow(const std::filesystem::path& dir, FileNumber number);
+  static void RetireFilesBelow(const std::filesystem::path& dir, FileNumber number);
 
   explicit Journal(std::filesystem::path dir) : dir_(std::move(dir)) {}
 

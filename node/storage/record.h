@@ -99,7 +99,20 @@ class Record {
   bool shared() const { return block_->references.load(std::memory_order_acquire) > 1; }
   bool recently_used() const { return block_->recently_used; }
   void set_recently_used(bool used) const { block_->recently_used = used; }
-  void Prefetch() const { __builtin_prefetch(block_); }
+  // Trades a reference for its bare address, and back.
+  uintptr_t Surrender() && { return reinterpret_cast<uintptr_t>(std::exchange(block_, nullptr)); }
+  static Record Adopt(uintptr_t address) {
+    Record record;
+    record.block_ = reinterpret_cast<Block*>(address);  // NOLINT(performance-no-int-to-ptr)
+    return record;
+  }
+
+  // Starts loading its first bytes from memory.
+  void Prefetch(size_t bytes) const {
+    for (size_t line = 0; block_ != nullptr && line < bytes; line += 64) {
+      __builtin_prefetch(reinterpret_cast<const char*>(block_) + line);
+    }
+  }
 
  private:
   struct Block {

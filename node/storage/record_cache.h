@@ -2,22 +2,28 @@
 
 #include <array>
 #include <span>
+#include <vector>
 
-#include "absl/container/flat_hash_set.h"
 #include "node/storage/record.h"
 
 namespace chord {
 
 // Hot and dirty records by position, evicted by a clock. A record that something else still holds
 // is never evicted, which is what keeps a dirty one here until the table has it.
+//
+// Waiting for memory is most of what a lookup costs. So a slot is one word, a record's address and
+// 16 bits of its hash, and Prefetch can reach both slots and records for a whole batch at once.
 class RecordCache {
  public:
   explicit RecordCache(size_t capacity_bytes) : capacity_bytes_(capacity_bytes) {}
+  RecordCache(const RecordCache&) = delete;
+  RecordCache& operator=(const RecordCache&) = delete;
+  ~RecordCache();
 
   // Null if the position isn't cached.
   Record Find(PositionView position) const;
   void Put(Record record);
-  void Prefetch(std::span<const Record> records) const;
+  void Prefetch(std::span<const PositionView> positions) const;
 
   // Frees an erasure's place, unless the position has been written since.
   void Forget(const Record& erasure);
@@ -26,31 +32,38 @@ class RecordCache {
   bool has_evicted() const { return has_evicted_; }
 
  private:
-  struct Hash {
-    using is_transparent = void;
-    size_t operator()(PositionView position) const;
-    size_t operator()(const Record& record) const { return (*this)(record.position()); }
-  };
-  struct Equal {
-    using is_transparent = void;
-    template <typename A, typename B>
-    bool operator()(const A& a, const B& b) const {
-      return ByPosition::Of(a) == ByPosition::Of(b);
-    }
-  };
-  using Shard = absl::flat_hash_set<Record, Hash, Equal>;
+  using Slot = uint64_t;  // 0 if empty.
+  using Tag = uint16_t;
 
-  // Many small tables, so that neither a rehash nor a turn of the clock stalls the node.
-  static constexpr int kShardBits = 10;
-  static size_t ShardOf(size_t hash) { return hash >> (64 - kShardBits); }
+  // Linear probing. The tag alone gives a slot's home, so moving slots touches no record.
+  struct Shard {
+    std::vector<Slot> slots = std::vector<Slot>(2);
+    size_t used = 0;
 
+    size_t Home(Tag tag) const { return tag * slots.size() >> 16; }
+    size_t Next(size_t index) const { return index + 1 == slots.size() ? 0 : index + 1; }
+    // The slot of that position, or the empty one where it would go.
+    size_t Locate(Tag tag, PositionView position) const;
+    void Grow();
+    void Vacate(size_t index);
+  };
+  struct Place {
+    uint16_t shard;
+    Tag tag;
+  };
+
+  // Many small tables, so that neither growth nor a turn of the clock stalls the node.
+  static constexpr size_t kShards = 1024;
+  static Place PlaceOf(PositionView position);
+
+  void Remove(Shard& shard, size_t index);
   void EvictFromNextShard();
 
   size_t capacity_bytes_;
   size_t bytes_ = 0;
   size_t hand_ = 0;
   bool has_evicted_ = false;
-  std::array<Shard, size_t{1} << kShardBits> shards_;
+  std::array<Shard, kShards> shards_;
 };
 
 }  // namespace chord

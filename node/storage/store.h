@@ -64,8 +64,16 @@ class Store {
   // The record, which may be an absent one, or a null record if it takes a Load to tell.
   virtual Record Peek(PositionView position) = 0;
 
-  // A hint that these records' positions are about to be used.
-  virtual void Prefetch(std::span<const Record> /*records*/) {}
+  // A hint that these positions are about to be used.
+  virtual void Prefetch(std::span<const PositionView> /*positions*/) {}
+
+  template <typename Items>
+  void PrefetchFor(const Items& items) {
+    std::vector<PositionView> positions;
+    positions.reserve(items.size());
+    for (const auto& item : items) positions.push_back(item.position());
+    Prefetch(positions);
+  }
 
   // These two give what the store holds at the moment of the callback.
   virtual void Load(PositionView position, std::function<void(const Record&)> done) = 0;

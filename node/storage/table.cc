@@ -6,6 +6,7 @@
 #include "rocksdb/cache.h"
 #include "rocksdb/db.h"
 #include "rocksdb/filter_policy.h"
+#include "rocksdb/sst_file_writer.h"
 #include "rocksdb/table.h"
 #include "rocksdb/write_batch.h"
 
@@ -14,6 +15,8 @@ namespace {
 
 constexpr std::string_view kMarkKey = "\xff";  // Above every keyspace.
 constexpr PageLimits kSegmentLimits{.records = 4096, .bytes = 4 << 20};
+constexpr size_t kFewestIngested = 50000;
+constexpr size_t kLookAhead = 16;
 constexpr int kSegmentsReadPerSummary = 16;
 
 absl::Status Convert(const rocksdb::Status& status) {
@@ -75,15 +78,16 @@ absl::StatusOr<std::unique_ptr<Table>> Table::Open(const std::filesystem::path& 
   return table;
 }
 
-absl::Status Table::Apply(const std::vector<Record>& changes, Mark mark) {
-  // RocksDB inserts a sorted batch several times faster. The heads spare the sort from chasing
-  // pointers, and the index puts the last change to a position first.
+// Writes the last change to each position, in order, and then the mark. RocksDB takes sorted input
+// several times faster.
+template <typename Writer>
+absl::Status Table::WriteSorted(const std::vector<Record>& changes, Mark mark, Writer& writer) {
+  // The heads spare the sort from chasing pointers, and the index puts the last change first.
   std::vector<std::pair<uint64_t, size_t>> order;
   order.reserve(changes.size());
-  size_t bytes = 0;
-  for (const Record& record : changes) {
-    order.emplace_back(Head(record.position()), order.size());
-    bytes += record.encoded().size();
+  for (size_t i = 0; i < changes.size(); ++i) {
+    changes[std::min(i + kLookAhead, changes.size() - 1)].Prefetch(1);
+    order.emplace_back(Head(changes[i].position()), i);
   }
   std::sort(order.begin(), order.end(), [&](const auto& a, const auto& b) {
     if (a.first != b.first) return a.first < b.first;
@@ -91,27 +95,51 @@ absl::Status Table::Apply(const std::vector<Record>& changes, Mark mark) {
     return std::is_neq(by_position) ? std::is_lt(by_position) : a.second > b.second;
   });
 
-  constexpr size_t kPrefetchDistance = 8;
-  rocksdb::WriteBatch batch(bytes + 64);
   PositionView previous;
   for (size_t i = 0; i < order.size(); ++i) {
-    changes[order[std::min(i + kPrefetchDistance, order.size() - 1)].second].Prefetch();
+    changes[order[std::min(i + kLookAhead, order.size() - 1)].second].Prefetch(192);
     const Record& record = changes[order[i].second];
     if (record.position() == std::exchange(previous, record.position())) continue;
     ForgetSegmentAt(record.position());
     CHORD_RETURN_IF_ERROR(Convert(record.kind() == Record::Kind::kAbsent
-                                      ? batch.Delete(record.position())
-                                      : batch.Put(record.position(), record.body())));
+                                      ? writer.Delete(record.position())
+                                      : writer.Put(record.position(), record.body())));
   }
-  CHORD_RETURN_IF_ERROR(
-      Convert(batch.Put(kMarkKey, {reinterpret_cast<const char*>(&mark), sizeof(mark)})));
+  mark_ = mark;
+  return Convert(writer.Put(kMarkKey, {reinterpret_cast<const char*>(&mark), sizeof(mark)}));
+}
+
+absl::Status Table::Apply(std::vector<Record> changes, Mark mark) {
+  if (changes.size() >= kFewestIngested) return ApplyDurably(std::move(changes), mark);
+  rocksdb::WriteBatch batch;
+  CHORD_RETURN_IF_ERROR(WriteSorted(changes, mark, batch));
   rocksdb::WriteOptions options;
   options.disableWAL = true;
-  mark_ = mark;
   return Convert(db_->Write(options, &batch));
 }
 
-absl::Status Table::Flush() { return Convert(db_->Flush({})); }
+absl::Status Table::ApplyDurably(std::vector<Record> changes, Mark mark) {
+  // A finished file skips the write buffer. Since it overlaps the buffer at the mark, RocksDB
+  // flushes that first, which keeps the changes in order.
+  const std::string path = db_->GetName() + "/incoming";
+  std::error_code ignored;
+  std::filesystem::remove(path, ignored);  // After a crash, it may be a link to a live file.
+  rocksdb::Options file_options = db_->GetOptions();
+  file_options.bottommost_compression = rocksdb::kNoCompression;
+  rocksdb::SstFileWriter writer({}, file_options, nullptr, false);
+  CHORD_RETURN_IF_ERROR(Convert(writer.Open(path)));
+  CHORD_RETURN_IF_ERROR(WriteSorted(changes, mark, writer));
+  CHORD_RETURN_IF_ERROR(Convert(writer.Finish()));
+  rocksdb::IngestExternalFileOptions options;
+  options.move_files = true;
+  options.write_global_seqno = false;
+  CHORD_RETURN_IF_ERROR(Convert(db_->IngestExternalFile({path}, options)));
+  for (size_t i = 0; i < changes.size(); ++i) {
+    changes[std::min(i + kLookAhead, changes.size() - 1)].Prefetch(1);
+    changes[i] = Record();
+  }
+  return absl::OkStatus();
+}
 
 absl::StatusOr<Record> Table::Get(PositionView position) const {
   rocksdb::PinnableSlice body;

@@ -33,8 +33,9 @@ class Table {
   const Mark& mark() const { return mark_; }
 
   // Atomic. Of several changes to one position, the last counts.
-  absl::Status Apply(const std::vector<Record>& changes, Mark mark);
-  absl::Status Flush();
+  absl::Status Apply(std::vector<Record> changes, Mark mark);
+  // Also makes these changes, and all earlier ones, durable.
+  absl::Status ApplyDurably(std::vector<Record> changes, Mark mark);
 
   absl::StatusOr<Record> Get(PositionView position) const;
   absl::StatusOr<Page> Scan(const Arc& arc, PageLimits limits) const;
@@ -45,6 +46,8 @@ class Table {
  private:
   explicit Table(std::unique_ptr<rocksdb::DB> db);
 
+  template <typename Writer>
+  absl::Status WriteSorted(const std::vector<Record>& changes, Mark mark, Writer& writer);
   void ForgetSegmentAt(PositionView position);
 
   std::unique_ptr<rocksdb::DB> db_;

@@ -1,0 +1,31 @@
+find_package(GTest CONFIG REQUIRED)
+include(GoogleTest)
+
+chord_proto(chord_reflection_proto ROOT ${GRPC_PROTO_DIR} PROTOS grpc/reflection/v1alpha/reflection)
+chord_proto(chord_reflection_grpc GRPC ROOT ${GRPC_PROTO_DIR}
+  PROTOS grpc/reflection/v1alpha/reflection DEPS chord_reflection_proto)
+
+# chord_test(NAME LABEL label SOURCES ... DEPS ...)
+function(chord_test name)
+  cmake_parse_arguments(ARG "" "LABEL" "SOURCES;DEPS" ${ARGN})
+  chord_program(${name} SOURCES ${ARG_SOURCES} DEPS ${ARG_DEPS} GTest::gmock GTest::gtest_main)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  target_compile_definitions(${name} PRIVATE
+    CHORD_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
+    CHORD_SHARED_DATA_DIR="${PROJECT_SOURCE_DIR}/../shared/data")
+  # Optimizing tests' own code would only slow the build.
+  target_compile_options(${name} PRIVATE -O0)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES LABELS ${ARG_LABEL} TIMEOUT 600)
+endfunction()
+
+chord_test(unit_tests LABEL unit
+  SOURCES cli/json_lines_test.cc ring/ring_test.cc rpc/address_test.cc
+          storage/disk_store_test.cc storage/journal_test.cc storage/record_test.cc
+  DEPS chord_disk_store chord_json_lines chord_process)
+
+chord_test(e2e_tests LABEL e2e
+  SOURCES e2e/api_test.cc e2e/chord_test.cc e2e/cli_test.cc e2e/client_test.cc e2e/refusal_test.cc
+          e2e/survival_test.cc e2e/test_ring.cc
+  DEPS chord_client chord_health_grpc chord_process chord_reflection_grpc
+       nlohmann_json::nlohmann_json)
+add_dependencies(e2e_tests chord chordd)

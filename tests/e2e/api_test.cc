@@ -1,0 +1,199 @@
+// The public gRPC API, through generated stubs alone.
+#include "chord/v1/kv.grpc.pb.h"
+#include "grpc/health/v1/health.grpc.pb.h"
+#include "grpc/reflection/v1alpha/reflection.grpc.pb.h"
+#include "node/ring/limits.h"
+#include "node/rpc/channel.h"
+#include "tests/e2e/test_ring.h"
+
+namespace chord {
+namespace {
+
+class ApiTest : public RingTest {
+ protected:
+  template <typename Response, typename Method, typename Request>
+  Response Call(size_t node, Method method, const Request& request,
+                grpc::StatusCode expected = grpc::OK, Duration timeout = 30s) {
+    grpc::ClientContext context;
+    context.set_deadline(std::chrono::system_clock::now() + timeout);
+    Response response;
+    status_ = (*Stub(node).*method)(&context, request, &response);
+    EXPECT_EQ(status_.error_code(), expected) << status_.error_message();
+    return response;
+  }
+
+  std::unique_ptr<v1::KeyValue::Stub> Stub(size_t node) {
+    return v1::KeyValue::NewStub(OpenChannel(nodes_[node].address));
+  }
+
+  static v1::PutRequest PutOf(const std::string& key, const std::string& value) {
+    v1::PutRequest request;
+    request.set_key(key);
+    request.set_value(value);
+    return request;
+  }
+
+  v1::PutResponse Put(size_t node, const v1::PutRequest& request, grpc::StatusCode code = grpc::OK) {
+    return Call<v1::PutResponse>(node, &v1::KeyValue::Stub::Put, request, code);
+  }
+
+  v1::GetResponse Get(size_t node, const std::string& key) {
+    v1::GetRequest request;
+    request.set_key(key);
+    return Call<v1::GetResponse>(node, &v1::KeyValue::Stub::Get, request);
+  }
+
+  bool Delete(size_t node, const std::string& key) {
+    v1::DeleteRequest request;
+    request.set_key(key);
+    return Call<v1::DeleteResponse>(node, &v1::KeyValue::Stub::Delete, request).deleted();
+  }
+
+  grpc::Status status_;
+};
+
+TEST_F(ApiTest, AnyNodeAnswersForAnyKey) {
+  FormRing(5);
+  for (size_t i = 0; i < 5; ++i) {
+    const std::string key = i == 0 ? "" : std::string("\xff\0", 2) + std::to_string(i);
+    v1::PutRequest put = PutOf(key, "");
+    put.set_if_absent(true);
+    const uint64_t first = Put(i, put).revision();
+    const v1::PutResponse again = Put((i + 1) % 5, put);
+    EXPECT_FALSE(again.applied());
+    EXPECT_EQ(again.revision(), first);
+    EXPECT_TRUE(Get((i + 2) % 5, key).found());
+
+    put.set_value(key);
+    put.set_if_revision(first);
+    const uint64_t second = Put((i + 3) % 5, put).revision();
+    EXPECT_GT(second, first);
+    EXPECT_FALSE(Put((i + 4) % 5, put).applied());
+    EXPECT_EQ(Get(i, key).value(), key);
+
+    EXPECT_TRUE(Delete((i + 1) % 5, key));
+    EXPECT_FALSE(Delete((i + 2) % 5, key));
+    EXPECT_FALSE(Get((i + 3) % 5, key).found());
+    put.set_if_revision(second);
+    EXPECT_FALSE(Put(i, put).applied());
+    EXPECT_GT(Put(i, PutOf(key, "back")).revision(), second);
+  }
+}
+
+TEST_F(ApiTest, TakesTheLargestKeyAndValueAndNoMore) {
+  FormRing(4);
+  const std::string key(kMaxKeyBytes, 'k');
+  const std::string value(kMaxValueBytes, 'v');
+  for (size_t node = 0; node < 4; ++node) EXPECT_TRUE(Put(node, PutOf(key, value)).applied());
+  Put(0, PutOf(key + "k", ""), grpc::INVALID_ARGUMENT);
+  EXPECT_THAT(status_.error_message(), HasSubstr("64 KiB"));
+  Put(0, PutOf(key, value + "v"), grpc::INVALID_ARGUMENT);
+  EXPECT_THAT(status_.error_message(), HasSubstr("16 MiB"));
+  contents_[key] = value;
+  Join();
+  WaitFor(5);
+  ExpectContents();
+}
+
+TEST_F(ApiTest, TheStreamAnswersEachOperationOnce) {
+  FormRing(4);
+  grpc::ClientContext context;
+  const auto stub = Stub(0);
+  const auto stream = stub->Batch(&context);
+  v1::BatchRequest request;
+  for (uint64_t id = 0; id < 1000; ++id) {
+    v1::Operation& operation = *request.add_operations();
+    operation.set_id(id);
+    operation.set_key(id == 1 ? std::string(kMaxKeyBytes + 1, 'k') : std::to_string(id));
+    if (id > 0) operation.set_kind(id == 2 ? v1::Operation::GET : v1::Operation::PUT);
+    if (id > 2) contents_[operation.key()] = "";
+  }
+  ASSERT_TRUE(stream->Write(request));
+  ASSERT_TRUE(stream->WritesDone());
+
+  std::map<uint64_t, v1::OperationResult::Code> codes;
+  for (v1::BatchResponse response; stream->Read(&response);) {
+    for (const auto& result : response.results()) ASSERT_TRUE(codes.emplace(result.id(), result.code()).second);
+  }
+  EXPECT_TRUE(stream->Finish().ok());
+  ASSERT_EQ(codes.size(), 1000U);
+  for (const auto& [id, code] : codes) {
+    EXPECT_EQ(code, id < 2    ? v1::OperationResult::INVALID
+                    : id == 2 ? v1::OperationResult::NOT_FOUND
+                              : v1::OperationResult::OK);
+  }
+  ExpectContents();
+}
+
+TEST_F(ApiTest, AScanMovesBetweenNodesAndOutlivesAJoinAndACrash) {
+  FormRing(4);
+  Load(5000);
+  Contents seen;
+  v1::ScanRequest request;
+  request.set_limit(100);
+  int pages = 0;
+  do {
+    if (pages == 5) Join();
+    if (pages == 25) nodes_[3].Kill();
+    const auto page = Call<v1::ScanResponse>(pages++ % 3, &v1::KeyValue::Stub::Scan, request);
+    ASSERT_LE(page.entries_size(), 100);
+    for (const v1::Entry& entry : page.entries()) ASSERT_TRUE(seen.emplace(entry.key(), entry.value()).second);
+    request.set_cursor(page.next_cursor());
+  } while (!request.cursor().empty());
+  EXPECT_TRUE(seen == contents_);
+
+  for (const std::string& cursor : {std::string(1, '\0'), std::string("\2identity")}) {
+    request.set_cursor(cursor);
+    Call<v1::ScanResponse>(0, &v1::KeyValue::Stub::Scan, request, grpc::INVALID_ARGUMENT);
+  }
+}
+
+TEST_F(ApiTest, WithoutAQuorumKeysAreUnavailableNotMissing) {
+  FormRing(3);
+  nodes_[1].Kill();
+  nodes_[2].Kill();
+  ASSERT_TRUE(Eventually([&] {
+    return nodes_[0].Log().find(nodes_[1].address + " is down") != std::string::npos &&
+           nodes_[0].Log().find(nodes_[2].address + " is down") != std::string::npos;
+  }));
+  Call<v1::GetResponse>(0, &v1::KeyValue::Stub::Get, v1::GetRequest(), grpc::ABORTED, 1s);
+  Call<v1::PutResponse>(0, &v1::KeyValue::Stub::Put, PutOf("", "never"), grpc::ABORTED, 1s);
+  EXPECT_EQ(Chord(nodes_[0], {"get", "k", "--timeout", "1s"}).status, 3);
+  EXPECT_EQ(Status()["healthy"], false);
+  nodes_[1].Start();
+  EXPECT_FALSE(Get(0, "").found());
+}
+
+TEST_F(ApiTest, HasHealthAndReflection) {
+  namespace health = grpc::health::v1;
+  namespace reflection = grpc::reflection::v1alpha;
+  const auto channel = OpenChannel(Join().address);
+  grpc::ClientContext watching;
+  watching.set_wait_for_ready(true);
+  const auto health_stub = health::Health::NewStub(channel);
+  const auto watch = health_stub->Watch(&watching, {});
+  health::HealthCheckResponse state;
+  ASSERT_TRUE(watch->Read(&state));
+  EXPECT_EQ(state.status(), health::HealthCheckResponse::NOT_SERVING);
+  ChordJson(nodes_[0], {"init"});
+  ASSERT_TRUE(watch->Read(&state));
+  EXPECT_EQ(state.status(), health::HealthCheckResponse::SERVING);
+
+  grpc::ClientContext context;
+  const auto stub = reflection::ServerReflection::NewStub(channel);
+  const auto stream = stub->ServerReflectionInfo(&context);
+  reflection::ServerReflectionRequest request;
+  reflection::ServerReflectionResponse response;
+  request.set_list_services("");
+  ASSERT_TRUE(stream->Write(request) && stream->Read(&response));
+  const std::string listed = response.DebugString();
+  for (const char* service : {"chord.v1.KeyValue", "chord.v1.Admin", "grpc.health.v1.Health"}) {
+    EXPECT_THAT(listed, HasSubstr(service));
+    request.set_file_containing_symbol(service);
+    ASSERT_TRUE(stream->Write(request) && stream->Read(&response));
+    EXPECT_TRUE(response.has_file_descriptor_response()) << service;
+  }
+}
+
+}  // namespace
+}  // namespace chord

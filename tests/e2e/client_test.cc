@@ -1,0 +1,108 @@
+#include <csignal>
+#include <latch>
+
+#include "node/ring/limits.h"
+#include "tests/e2e/test_ring.h"
+
+namespace chord {
+namespace {
+
+using ClientTest = RingTest;
+
+TEST_F(ClientTest, LearnsToGoStraightToLeaders) {
+  FormRing(4);
+  Load(300);
+  const auto client = *Client::Create({.nodes = {NewLoopbackAddress(), nodes_[0].address}});
+  const auto all_direct = [&] {
+    return absl::c_all_of(contents_, [&](const auto& entry) {
+      const OpResult result = client->Get(entry.first);
+      EXPECT_EQ(result.value, entry.second);
+      return result.hops == 0;
+    });
+  };
+  EXPECT_TRUE(Eventually(all_direct));
+  Join();
+  WaitFor(5);
+  EXPECT_TRUE(Eventually(all_direct));
+  // It has outgrown its only live seed.
+  nodes_[0].Kill();
+  EXPECT_TRUE(Eventually(all_direct));
+  EXPECT_TRUE(client->Scan("").ok());
+}
+
+TEST_F(ClientTest, ThreadsCountWithPutIfRevision) {
+  FormRing(3);
+  const std::unique_ptr<Client> client = NewClient();
+  ASSERT_TRUE(client->Put("counter", "0").status.ok());
+  std::vector<std::jthread> threads(8);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
+      for (int added = 0; added < 25;) {
+        const OpResult now = client->Get("counter");
+        const OpResult put = client->Run(
+            Op::PutIfRevision("counter", std::to_string(std::stoi(now.value) + 1), now.revision));
+        ASSERT_TRUE(put.status.ok() || absl::IsFailedPrecondition(put.status)) << put.status;
+        added += put.status.ok() ? 1 : 0;
+      }
+    });
+  }
+  threads.clear();
+  EXPECT_EQ(client->Get("counter").value, "200");
+}
+
+TEST_F(ClientTest, ABatchKeepsEachKeysOrder) {
+  FormRing(3);
+  const std::vector<OpResult> results = NewClient()->RunBatch(
+      {Op::Get("a"), Op::Put("a", "1"), Op::Put(std::string(kMaxKeyBytes + 1, 'k'), ""),
+       Op::PutIfAbsent("a", "2"), Op::Get("a"), Op::Delete("a"), Op::Get("a")});
+  std::vector<absl::StatusCode> codes;
+  codes.reserve(results.size());
+  for (const OpResult& result : results) codes.push_back(result.status.code());
+  using enum absl::StatusCode;
+  EXPECT_EQ(codes, std::vector({kNotFound, kOk, kInvalidArgument, kFailedPrecondition, kOk, kOk, kNotFound}));
+  EXPECT_EQ(results[4].value, "1");
+  EXPECT_TRUE(NewClient()->RunBatch({}).empty());
+}
+
+TEST_F(ClientTest, AsynchronousCallsMayStartOthers) {
+  FormRing(3);
+  const std::unique_ptr<Client> client = NewClient();
+  std::latch done(500);
+  for (int i = 0; i < 500; ++i) {
+    const std::string key = std::to_string(i);
+    client->RunAsync(Op::Put(key, key), [&, key](const OpResult&) {
+      client->RunAsync(Op::Get(key), [&, key](const OpResult& read) {
+        EXPECT_EQ(read.value, key);
+        done.count_down();
+      });
+    });
+  }
+  done.wait();
+}
+
+TEST_F(ClientTest, TellsUnappliedFromUnknown) {
+  FormRing(1);
+  std::unique_ptr<Client> client = NewClient();
+  ASSERT_TRUE(client->Put("k", "1").status.ok());
+  nodes_[0].process->Signal(SIGSTOP);
+  EXPECT_TRUE(absl::IsUnavailable(client->Run(Op::Get("k"), 200ms).status));
+  const std::vector<OpResult> results = client->RunBatch({Op::Put("k", "2"), Op::Put("k", "3")}, 200ms);
+  EXPECT_TRUE(absl::IsUnknown(results[0].status));
+  EXPECT_TRUE(absl::IsUnavailable(results[1].status));
+
+  absl::Status abandoned;
+  client->RunAsync(Op::Put("k", "4"), [&](const OpResult& result) { abandoned = result.status; });
+  client.reset();
+  EXPECT_TRUE(absl::IsUnknown(abandoned)) << abandoned;
+
+  client = NewClient();
+  nodes_[0].Kill();
+  const absl::Status refused = client->Run(Op::Put("k", "5"), 500ms).status;
+  EXPECT_TRUE(absl::IsUnavailable(refused));
+  EXPECT_THAT(refused.ToString(), HasSubstr(nodes_[0].address));
+  nodes_[0].Start();
+  EXPECT_EQ(client->Get("k").value, "1");
+}
+
+}  // namespace
+}  // namespace chord
