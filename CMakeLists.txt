@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(ChordKV VERSION 0.1.0 LANGUAGES C CXX)
 
-option(CHORD_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(CHORD_BUILD_TESTS "Build the tests" OFF)
 option(CHORD_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(CHORD_WERROR "Treat compiler warnings as errors" OFF)
 
@@ -34,6 +34,7 @@ find_package(fmt CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(PkgConfig REQUIRED)
+find_path(ASIO_INCLUDE_DIR asio.hpp REQUIRED)
 find_path(UTF8CPP_INCLUDE_DIR utf8.h PATH_SUFFIXES utf8cpp REQUIRED)
 pkg_check_modules(tcmalloc REQUIRED IMPORTED_TARGET libtcmalloc_minimal)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)

@@ -135,8 +135,8 @@ absl::StatusOr<RingStatus> Admin::Wait(size_t nodes) {
   const Time deadline = MonotonicNow() + timeout_;
   for (bool healthy_before = false;;) {
     const Time started = MonotonicNow();
-    const absl::StatusOr<std::vector<v1::NodeReport>> reports =
-        Survey(std::max(milliseconds(Millis(deadline - started)), std::min(timeout_, kReportTimeout)));
+    const absl::StatusOr<std::vector<v1::NodeReport>> reports = Survey(
+        std::max(milliseconds(Millis(deadline - started)), std::min(timeout_, kReportTimeout)));
     if (!reports.ok()) return reports.status();
     RingStatus status = Assess(*reports);
     if (status.NodesUp() < nodes) {
@@ -171,7 +171,8 @@ absl::Status Admin::Leave(bool force, const std::function<void(uint32_t)>& on_pr
   });
   v1::LeaveProgress last;
   for (v1::LeaveProgress progress; reader->Read(&progress); last = progress) {
-    if (progress.arcs_left() == last.arcs_left() && progress.work_done() == last.work_done()) continue;
+    if (progress.arcs_left() == last.arcs_left() && progress.work_done() == last.work_done())
+      continue;
     give_up_at = MonotonicNow() + timeout_;
     on_progress(progress.arcs_left());
   }

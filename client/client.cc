@@ -40,7 +40,8 @@ std::vector<OpResult> Client::RunBatch(std::vector<Op> ops, Timeout timeout) {
   std::future<std::vector<OpResult>> future = promise->get_future();
   RunBatchAsync(
       std::move(ops),
-      [promise](std::vector<OpResult> results) { promise->set_value(std::move(results)); }, timeout);
+      [promise](std::vector<OpResult> results) { promise->set_value(std::move(results)); },
+      timeout);
   return future.get();
 }
 

@@ -96,7 +96,8 @@ void Connection::Open() {
 }
 
 void Connection::Flush() {
-  if (state_ != State::kOpen || writing_ || queued_.empty() || unanswered_ >= kMaxUnanswered) return;
+  if (state_ != State::kOpen || writing_ || queued_.empty() || unanswered_ >= kMaxUnanswered)
+    return;
   const Time now = MonotonicNow();
   if (unanswered_ == 0) waiting_since_ = now;
   // The node gives up a little sooner than the caller, so that a clean refusal arrives in time.

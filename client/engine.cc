@@ -144,8 +144,8 @@ void Engine::RunCallbacks(std::unique_lock<std::mutex>& lock) {
 void Engine::Proceed(Time now) {
   Route(now);
   if (!options_.cache_ring || fetch_ || now < next_fetch_) return;
-  if (doubtful_ ||
-      absl::c_any_of(connections_, [now](const auto& entry) { return entry.second.Stalled(now); })) {
+  if (doubtful_ || absl::c_any_of(connections_,
+                                  [now](const auto& entry) { return entry.second.Stalled(now); })) {
     FetchRing(now);
   }
 }
@@ -163,7 +163,8 @@ void Engine::Expire(Time now) {
     }
     absl::Status& status = op.result().status;
     for (const Connection* entry : entries_) status.Update(entry->failure());
-    status.Update(absl::UnavailableError("the node at " + entries_[0]->address() + " doesn't answer"));
+    status.Update(
+        absl::UnavailableError("the node at " + entries_[0]->address() + " doesn't answer"));
     Finish(op);
   }
 }
@@ -221,7 +222,8 @@ void Engine::FetchRing(Time now) {
   doubtful_ = false;
   fetch_ = std::make_unique<RingFetch>();
   fetch_->context.set_deadline(std::chrono::system_clock::now() + kFetchTimeout);
-  fetch_->reader = v1::Admin::NewStub(source->channel())->AsyncGetRing(&fetch_->context, {}, &queue_);
+  fetch_->reader =
+      v1::Admin::NewStub(source->channel())->AsyncGetRing(&fetch_->context, {}, &queue_);
   fetch_->reader->Finish(&fetch_->response, &fetch_->status, &on_ring_);
 }
 

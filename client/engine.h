@@ -22,7 +22,8 @@ class Engine final : private Connection::Owner {
   explicit Engine(const ClientOptions& options);
   ~Engine() override;
 
-  void Start(std::vector<Op> ops, std::function<void(std::vector<OpResult>)> done, Duration timeout);
+  void Start(std::vector<Op> ops, std::function<void(std::vector<OpResult>)> done,
+             Duration timeout);
 
   // Binds a scan to the ring, if that is known by now, and returns the nodes that are up.
   std::vector<std::string> PinRing(v1::ScanRequest& request);

@@ -14,8 +14,9 @@ void CheckNodes(const RingMap& ring, std::vector<std::string>& problems) {
   for (const auto& [id, member] : ring.members()) {
     const std::string name = NameOf(member.node());
     if (member.state() == v1::Member::DOWN) {
-      problems.push_back(name + " is down; restart it, or its replicas are rebuilt elsewhere once "
-                                "--repair-after has passed");
+      problems.push_back(name +
+                         " is down; restart it, or its replicas are rebuilt elsewhere once "
+                         "--repair-after has passed");
     } else if (member.state() == v1::Member::UP && member.node().phase() == Descriptor::LEAVING) {
       problems.push_back(name + " is leaving");
     } else if (member.state() == v1::Member::UP && member.node().stopping()) {
@@ -33,8 +34,9 @@ bool RoutesTruly(const RingMap& ring, const v1::NodeReport& report) {
     if (member.state() != v1::Member::UP || member.node().phase() == Descriptor::LEFT) continue;
     ++(ring.IsUp(IdOf(member.node())) ? agreed : mistaken);
   }
-  const bool knows_all = agreed == static_cast<size_t>(absl::c_count_if(
-                                       ring.members(), [&](auto& m) { return ring.IsUp(m.first); }));
+  const bool knows_all =
+      agreed == static_cast<size_t>(
+                    absl::c_count_if(ring.members(), [&](auto& m) { return ring.IsUp(m.first); }));
   if (!report.peers_contacted() || (report.caches_whole_ring() && !knows_all)) return false;
   if (knows_all && mistaken == 0) return true;
 
@@ -71,7 +73,8 @@ void CountArcs(const RingMap& ring, const v1::NodeReport& report, ArcCounts& cou
     for (const uint64_t voter : arc.voters()) voters.push_back(NodeId{voter});
     bool in_place = arc.synced();
     ForEachStretch(ring, arc.begin(), arc.end(), [&](const NodeList& wanted) {
-      in_place = in_place && wanted[0] == ReporterOf(report) && absl::c_is_permutation(wanted, voters);
+      in_place =
+          in_place && wanted[0] == ReporterOf(report) && absl::c_is_permutation(wanted, voters);
     });
     if (!absl::c_all_of(voters, [&](NodeId voter) { return ring.IsUp(voter); })) {
       ++counts.short_of_copies;
@@ -128,7 +131,8 @@ std::vector<v1::Member> MembersOf(const std::vector<v1::NodeReport>& reports) {
       member.set_state(std::max({member.state(), seen.state(), v1::Member::DOWN}));
     }
   }
-  for (const v1::NodeReport& report : reports) members[ReporterOf(report)].set_state(v1::Member::UP);
+  for (const v1::NodeReport& report : reports)
+    members[ReporterOf(report)].set_state(v1::Member::UP);
   std::vector<v1::Member> list;
   for (auto& [id, member] : members) list.push_back(std::move(member));
   return list;

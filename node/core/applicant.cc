@@ -60,12 +60,15 @@ void Applicant::Send(const std::string& address, peer::Packet packet) {
 
 void Applicant::Receive(const peer::Packet& packet) {
   if (packet.has_admission()) return OnAdmission(packet);
-  if (packet.has_rejection() || entry_) return;
+  if (packet.has_rejection()) return;
   if (!packet.has_application()) {
+    // Members may hear that this node was admitted before it does.
+    if (packet.to() == Raw(identity_.id())) return;
     if (seeds_.empty()) {
-      Explain(fmt::format("this node has no ring, but the node at {} expects a member here. If "
-                          "this one was wiped, restart it with --join; don't run `chord init`",
-                          packet.from_address()));
+      Explain(
+          fmt::format("this node has no ring, but the node at {} expects a member here. If "
+                      "this one was wiped, restart it with --join; don't run `chord init`",
+                      packet.from_address()));
     }
     return Send(packet.from_address(), RejectionOf(packet, peer::Rejection::NO_RING));
   }

@@ -27,7 +27,15 @@ class Departure {
   bool closing() const { return stage_ >= Stage::kFarewell; }
 
  private:
-  enum class Stage { kStaying, kLeaving, kDeregistering, kDeregistered, kStopping, kFarewell, kGone };
+  enum class Stage {
+    kStaying,
+    kLeaving,
+    kDeregistering,
+    kDeregistered,
+    kStopping,
+    kFarewell,
+    kGone
+  };
 
   void Publish();
   void BeginFarewell();

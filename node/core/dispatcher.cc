@@ -113,7 +113,8 @@ void Dispatcher::Redirect(PositionView position, peer::ForwardedResult& result) 
     ring.Describe({.node = follower->leader}, *result.mutable_leader());
     return;
   }
-  for (const NodeId voter : fragment.view.voters) ring.Describe({.node = voter}, *result.add_others());
+  for (const NodeId voter : fragment.view.voters)
+    ring.Describe({.node = voter}, *result.add_others());
   if (ring.caches_whole_ring()) return;
   // An owner that doesn't hold its arc yet sends the request on clockwise.
   const auto own = [&](NodeId node) { return node == ring.self(); };

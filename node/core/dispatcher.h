@@ -43,7 +43,7 @@ class Dispatcher {
   struct Search {
     std::deque<NodeId> next;
     NodeList tried;
-    bool located = false;    // The ring's owners of the key are among `next` or `tried`.
+    bool located = false;     // The ring's owners of the key are among `next` or `tried`.
     bool found_view = false;  // A node in the key's view has answered.
     int repeats = 0;
   };

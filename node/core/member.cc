@@ -239,8 +239,9 @@ void Member::Lookup(const v1::LookupRequest& request, Time deadline, Lookups::Ca
   const IdSpace& space = router_.state().space();
   const Id id = request.has_id() ? request.id() : view_.partitioner().IdOfKey(request.key());
   if (id > space.max()) {
-    return done(absl::InvalidArgumentError(fmt::format(
-        "id {} is off the ring, whose {}-bit ids run from 0 to {}", id, space.bits(), space.max())));
+    return done(absl::InvalidArgumentError(
+        fmt::format("id {} is off the ring, whose {}-bit ids run from 0 to {}", id, space.bits(),
+                    space.max())));
   }
   router_.FindSuccessor(id, request.route(), deadline, std::move(done));
 }

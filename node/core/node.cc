@@ -32,9 +32,8 @@ absl::Status Node::CheckIdentity() const {
         "this node has left its ring; to join again, empty the data directory");
   }
   const TokenWish& wish = surroundings_.options.tokens;
-  if (!wish.exact.empty() &&
-      absl::btree_set<Id>(wish.exact.begin(), wish.exact.end()) !=
-          absl::btree_set<Id>(node.tokens().begin(), node.tokens().end())) {
+  if (!wish.exact.empty() && absl::btree_set<Id>(wish.exact.begin(), wish.exact.end()) !=
+                                 absl::btree_set<Id>(node.tokens().begin(), node.tokens().end())) {
     return absl::FailedPreconditionError(
         "--tokens differs from the tokens that this node joined with; drop the flag or, to move "
         "the node, run `chord leave` and join again");

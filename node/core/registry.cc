@@ -25,15 +25,14 @@ Record Registry::Found(const Descriptor& founder) {
 void Registry::Admit(const Descriptor& node, uint32_t token_count,
                      std::function<void(const absl::StatusOr<Descriptor>&)> done) {
   const auto admitted = std::make_shared<Descriptor>();
-  Enqueue({.change =
-               [this, node, token_count, admitted](peer::StoredMembers& members) {
-                 *admitted = node;
-                 return AddMember(members, *admitted, token_count);
-               },
-           .done =
-               [admitted, done = std::move(done)](const absl::Status& status) {
-                 status.ok() ? done(*admitted) : done(status);
-               }});
+  Enqueue(
+      {.change =
+           [this, node, token_count, admitted](peer::StoredMembers& members) {
+             *admitted = node;
+             return AddMember(members, *admitted, token_count);
+           },
+       .done = [admitted, done = std::move(done)](
+                   const absl::Status& status) { status.ok() ? done(*admitted) : done(status); }});
 }
 
 absl::Status Registry::AddMember(peer::StoredMembers& members, Descriptor& node,

@@ -149,9 +149,10 @@ void Sessions::OnRejection(const peer::Packet& packet) {
 void Sessions::WarnOfOtherRing(const std::string& address) {
   constexpr size_t kMostWarnings = 1000;
   if (warned_.size() >= kMostWarnings || !warned_.insert(address).second) return;
-  surroundings_.Warn(fmt::format(
-      "refusing the node at {}: it belongs to another ring, not to ring {}; was its address reused?",
-      address, Hex(identity_.ring().uid())));
+  surroundings_.Warn(
+      fmt::format("refusing the node at {}: it belongs to another ring, not to ring {}; was its "
+                  "address reused?",
+                  address, Hex(identity_.ring().uid())));
 }
 
 bool Sessions::AcceptRun(Session& session, const peer::Packet& packet) {
@@ -161,8 +162,8 @@ bool Sessions::AcceptRun(Session& session, const peer::Packet& packet) {
   const bool committed = live_ && !packet.tentative();
   if (committed && run.nonce() == session.run.nonce()) return true;
 
-  const bool newcomer = run.nonce() != session.run.nonce() &&
-                        (packet.tentative() || run.boot() > session.run.boot());
+  const bool newcomer =
+      run.nonce() != session.run.nonce() && (packet.tentative() || run.boot() > session.run.boot());
   const std::string& old_address = liveness_.AddressOf(from);
   if (live_ && known && newcomer && !old_address.empty() && old_address != packet.from_address() &&
       liveness_.HealthOf(from) != Health::kDown) {

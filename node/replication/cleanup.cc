@@ -3,11 +3,6 @@
 #include <algorithm>
 
 namespace chord {
-namespace {
-
-constexpr int kScansAtOnce = 16;
-
-}  // namespace
 
 bool Cleanup::Purge(Fragment& fragment) {
   Leader& leader = *fragment.leader();
@@ -38,26 +33,28 @@ bool Cleanup::Purge(Fragment& fragment) {
 
 void Cleanup::HuntTombstones(Fragment& fragment) {
   Leader& leader = *fragment.leader();
-  if (!leader.hunting.expired() || slot_.use_count() > kScansAtOnce ||
+  if (!leader.hunting.expired() ||
       2 * leader.tombstones.size() > context_.options.listed_tombstones) {
     return;
   }
+  const Ticket slot = slots_.Take(fragment);
+  if (!slot) return;
   const Ticket ticket = NewTicket();
   leader.hunting = ticket;
   const Arc arc{leader.hunted_to, fragment.arc.end};
-  context_.store.Scan(arc, context_.options.sync_page,
-                      [this, ticket, slot = slot_, at = arc.begin](const Page& page) {
-                        Fragment& hunted = context_.fragments.At(at);
-                        Leader* state = hunted.leader();
-                        if (state == nullptr || state->hunting.lock() != ticket) return;
-                        for (const Record& record : page.records) {
-                          if (record.live()) continue;
-                          context_.Count(Event::kTombstoneHunted);
-                          state->tombstones.try_emplace(Position(record.position()), context_.round);
-                        }
-                        state->hunted_to = page.end;
-                        context_.Touch(hunted);
-                      });
+  context_.store.Scan(
+      arc, context_.options.sync_page, [this, ticket, slot, at = arc.begin](const Page& page) {
+        Fragment& hunted = context_.fragments.At(at);
+        Leader* state = hunted.leader();
+        if (state == nullptr || state->hunting.lock() != ticket) return;
+        for (const Record& record : page.records) {
+          if (record.live()) continue;
+          context_.Count(Event::kTombstoneHunted);
+          state->tombstones.try_emplace(Position(record.position()), context_.round);
+        }
+        state->hunted_to = page.end;
+        context_.Touch(hunted);
+      });
 }
 
 bool Cleanup::NeedsSweep(const Fragment& fragment) const {
@@ -69,13 +66,14 @@ bool Cleanup::NeedsSweep(const Fragment& fragment) const {
 bool Cleanup::Sweep(Fragment& fragment) {
   if (!NeedsSweep(fragment)) return true;
   Follower& follower = *fragment.follower();
-  if (!follower.sweeping.expired() || slot_.use_count() > kScansAtOnce) return false;
+  const Ticket slot = follower.sweeping.expired() ? slots_.Take(fragment) : nullptr;
+  if (!slot) return false;
   // Any change of role discards the ticket, so a node that is added again keeps what it is sent.
   const Ticket ticket = NewTicket();
   follower.sweeping = ticket;
   const Arc arc{std::max(follower.swept_to, fragment.arc.begin), fragment.arc.end};
   context_.store.Scan(arc, context_.options.sync_page,
-                      [this, ticket, slot = slot_, at = arc.begin](const Page& page) {
+                      [this, ticket, slot, at = arc.begin](const Page& page) {
                         Fragment& swept = context_.fragments.At(at);
                         Follower* state = swept.follower();
                         if (state == nullptr || state->sweeping.lock() != ticket) return;

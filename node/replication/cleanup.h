@@ -2,6 +2,7 @@
 
 #include "node/replication/context.h"
 #include "node/replication/feed.h"
+#include "node/replication/slots.h"
 
 namespace chord {
 
@@ -9,7 +10,8 @@ namespace chord {
 // between fragments that have become alike.
 class Cleanup {
  public:
-  Cleanup(Context& context, Feed& feed) : context_(context), feed_(feed) {}
+  Cleanup(Context& context, Feed& feed)
+      : context_(context), feed_(feed), slots_(context.options.concurrent_syncs) {}
 
   // As the leader, erases tombstones that every member has. Returns whether none remain.
   bool Purge(Fragment& fragment);
@@ -24,13 +26,15 @@ class Cleanup {
   // Bounds the number of fragments, however often arcs come and go.
   void ForgetOldViews();
 
+  void WakeWaiting() { slots_.WakeWaiting(context_); }
+
  private:
   void HuntTombstones(Fragment& fragment);
   bool MergePair(Fragment& lower, Fragment& upper);
 
   Context& context_;
   Feed& feed_;
-  Ticket slot_ = NewTicket();
+  Slots slots_;
 };
 
 }  // namespace chord

@@ -19,7 +19,8 @@ bool Elections::ReviewFollower(Fragment& fragment, Follower& follower) {
   if (!fragment.view.Names(context_.self)) return true;
   if (follower.leader != NodeId::kNone) {
     if (context_.ring.HealthOf(follower.leader) != Health::kDown) {
-      for (const NodeId voter : fragment.view.voters) context_.ring.Introduce(voter, follower.leader);
+      for (const NodeId voter : fragment.view.voters)
+        context_.ring.Introduce(voter, follower.leader);
       return true;
     }
     follower.leader = NodeId::kNone;
@@ -49,15 +50,17 @@ Duration Elections::CampaignDelay(const Fragment& fragment) {
   for (const NodeId voter : fragment.view.voters) {
     if (!Contains(order, voter)) order.push_back(voter);
   }
-  const auto ahead = std::count_if(order.begin(), absl::c_find(order, context_.self), [&](NodeId n) {
-    return fragment.view.HasVoter(n) && context_.ring.HealthOf(n) != Health::kDown;
-  });
+  const auto ahead =
+      std::count_if(order.begin(), absl::c_find(order, context_.self), [&](NodeId n) {
+        return fragment.view.HasVoter(n) && context_.ring.HealthOf(n) != Health::kDown;
+      });
   const Duration turn = context_.options.election_timeout / 2;
   return ahead == 0 ? Duration() : ahead * turn + context_.random.Between({}, turn / 2);
 }
 
 Duration Elections::Timeout(int failures) {
-  const Duration base = context_.options.election_timeout * (1 << std::min(failures, kMostDoublings));
+  const Duration base =
+      context_.options.election_timeout * (1 << std::min(failures, kMostDoublings));
   return context_.random.Between(base, 2 * base);
 }
 

@@ -31,11 +31,26 @@ enum class Event : uint8_t {
 };
 
 inline constexpr auto kEventNames = std::to_array<std::string_view>({
-    "election won", "election lost", "view adopted from a vote", "leader deposed", "hand-over",
-    "term renewed", "voter added", "voter removed", "arc split", "arcs merged", "arc dropped",
-    "dropped view forgotten", "key settled by a read", "key stamped again", "append lost",
-    "list of missed keys overflowed", "record repaired", "extra record erased",
-    "tombstone found by a scan", "tombstone purged",
+    "election won",
+    "election lost",
+    "view adopted from a vote",
+    "leader deposed",
+    "hand-over",
+    "term renewed",
+    "voter added",
+    "voter removed",
+    "arc split",
+    "arcs merged",
+    "arc dropped",
+    "dropped view forgotten",
+    "key settled by a read",
+    "key stamped again",
+    "append lost",
+    "list of missed keys overflowed",
+    "record repaired",
+    "extra record erased",
+    "tombstone found by a scan",
+    "tombstone purged",
 });
 static_assert(kEventNames.size() == static_cast<size_t>(Event::kTombstonePurged) + 1);
 

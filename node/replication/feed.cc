@@ -36,7 +36,8 @@ void Feed::Publish(Fragment& fragment, const Record& record) {
 }
 
 void Feed::Repair(Fragment& fragment, Progress& member, const Record& record) {
-  context_.Count(record.kind() == Record::Kind::kAbsent ? Event::kExtraRecordErased : Event::kRecordRepaired);
+  context_.Count(record.kind() == Record::Kind::kAbsent ? Event::kExtraRecordErased
+                                                        : Event::kRecordRepaired);
   member.repaired = context_.round;
   Send(fragment, member, record);
 }
@@ -97,14 +98,14 @@ void Feed::Resend(Fragment& fragment, Progress& member) {
       continue;
     }
     if (loads++ == 0) member.loading = loading = NewTicket();
-    context_.store.Load(*it++, [this, loading, node = member.node,
-                                term = fragment.term](const Record& record) {
-      Fragment* led = context_.Led(record.position(), term);
-      Progress* lagging = led != nullptr ? led->leader()->Find(node) : nullptr;
-      if (lagging == nullptr) return;
-      if (lagging->missed.erase(record.position()) != 0) Repair(*led, *lagging, record);
-      context_.Touch(*led);
-    });
+    context_.store.Load(
+        *it++, [this, loading, node = member.node, term = fragment.term](const Record& record) {
+          Fragment* led = context_.Led(record.position(), term);
+          Progress* lagging = led != nullptr ? led->leader()->Find(node) : nullptr;
+          if (lagging == nullptr) return;
+          if (lagging->missed.erase(record.position()) != 0) Repair(*led, *lagging, record);
+          context_.Touch(*led);
+        });
   }
 }
 
@@ -126,7 +127,8 @@ NodeList Feed::Confirmers(const Fragment& fragment) {
 
 void Feed::AddClaims(Fragment& fragment) {
   Leader& leader = *fragment.leader();
-  const NodeList confirmers = leader.read_round == context_.round ? Confirmers(fragment) : NodeList();
+  const NodeList confirmers =
+      leader.read_round == context_.round ? Confirmers(fragment) : NodeList();
   for (Progress& member : leader.members) {
     Round needed = std::max(leader.poll_round, member.joined);
     if (fragment.SentAll(member)) needed = std::max(needed, member.repaired);

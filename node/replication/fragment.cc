@@ -17,9 +17,8 @@ Tree TakeFrom(Tree& tree, PositionView at) {
 // Moves the requests for positions from `at` on, keeping their order.
 template <typename Queue>
 Queue TakeRequestsFrom(Queue& queue, PositionView at) {
-  const auto first = std::stable_partition(queue.begin(), queue.end(), [at](const auto& item) {
-    return item.request.position() < at;
-  });
+  const auto first = std::stable_partition(
+      queue.begin(), queue.end(), [at](const auto& item) { return item.request.position() < at; });
   Queue upper(std::make_move_iterator(first), std::make_move_iterator(queue.end()));
   queue.erase(first, queue.end());
   return upper;
@@ -36,7 +35,6 @@ Leader SplitLeader(Leader& lower, PositionView at, std::deque<Held>& held) {
   // Work that spans the cut starts over.
   lower.step.reset();
   lower.hunting.reset();
-  lower.awaits_sync_slot = false;
   lower.goal.reset();
   for (PendingScan& scan : std::exchange(lower.scans, {})) {
     held.push_back({scan.request, scan.request.deadline});

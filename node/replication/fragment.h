@@ -147,7 +147,7 @@ struct Leader {
   Round read_round = 0;  // A quorum is asked to confirm this round,
   Round poll_round = 0;  // and all members this one.
   Round read_round_at_tick = 0;
-  Round barrier = 0;     // When the voters last changed, or the last key was settled.
+  Round barrier = 0;  // When the voters last changed, or the last key was settled.
 
   std::map<Record, InFlight, ByPosition> in_flight;
   std::deque<Pending> reads;  // By round.
@@ -158,7 +158,6 @@ struct Leader {
   std::map<Position, Settling, std::less<>> settling;
   std::optional<SyncStep> step;
   Time sync_after;
-  bool awaits_sync_slot = false;
 
   absl::btree_map<Position, Round, std::less<>> tombstones;  // When each was first seen.
   Position hunted_to;  // Below this, `tombstones` is complete.

@@ -221,7 +221,8 @@ void Operations::Review(Fragment& fragment) {
 void Operations::Expire(Fragment& fragment) {
   Leader& leader = *fragment.leader();
   const Round overdue = std::exchange(leader.read_round_at_tick, leader.read_round);
-  if (!fragment.Confirmed(context_.self, overdue)) leader.poll_round = std::max(leader.poll_round, overdue);
+  if (!fragment.Confirmed(context_.self, overdue))
+    leader.poll_round = std::max(leader.poll_round, overdue);
 
   const auto abandon_if_late = [&](const Pending& pending) {
     if (context_.now() < pending.request.deadline) return false;
@@ -243,7 +244,8 @@ void Operations::Expire(Fragment& fragment) {
     context_.Abandon(read);
     return true;
   });
-  std::erase_if(leader.scans, [&](const PendingScan& scan) { return bounce_if_late(scan.request); });
+  std::erase_if(leader.scans,
+                [&](const PendingScan& scan) { return bounce_if_late(scan.request); });
   for (auto& [position, settling] : leader.settling) {
     std::erase_if(settling.requests, bounce_if_late);
     if (context_.now() - settling.asked_at >= kAskAgainAfter) AskForCopies(fragment, settling);

@@ -16,7 +16,7 @@ struct ReplicationOptions {
   // For the lists of what replicas have missed, in all.
   size_t missed_bytes = 64 << 20;
   PageLimits sync_page{.records = 2048, .bytes = 1 << 20};
-  size_t concurrent_syncs = 12;
+  size_t concurrent_syncs = 32;
   Duration purge_every = std::chrono::seconds(1);
   // Listed for each fragment; any more are found by a scan.
   size_t listed_tombstones = 8192;

@@ -97,8 +97,9 @@ void Replica::OnCompare(NodeId from, const peer::Compare& compare) {
     return;
   }
   const PageLimits& limits = context_.options.sync_page;
-  context_.store.Scan(arc, {2 * limits.records, 2 * limits.bytes},
-                      [this, from, compare](const Page& page) { ComparePage(from, compare, page); });
+  context_.store.Scan(
+      arc, {2 * limits.records, 2 * limits.bytes},
+      [this, from, compare](const Page& page) { ComparePage(from, compare, page); });
 }
 
 peer::Comparison* Replica::StartComparison(NodeId from, const peer::Compare& compare,

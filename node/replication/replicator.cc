@@ -63,12 +63,25 @@ void Replicator::Tick() {
     cleanup_.ForgetOldViews();
   }
   if (!std::exchange(context_.any_restless, false)) return;
+  // Background work is driven by its own messages. Its ticks only catch what was lost.
+  const bool background = context_.now() >= next_background_tick_;
+  if (background) next_background_tick_ = context_.now() + context_.options.election_timeout / 2;
   for (size_t i = 0; i < context_.fragments.size(); ++i) {
     Fragment& fragment = context_.fragments[i];
     if (!fragment.restless) continue;
+    context_.any_restless = true;
+    if (!background && !IsUrgent(fragment)) continue;
     if (fragment.leader() != nullptr) operations_.Expire(fragment);
     context_.Touch(fragment);
   }
+}
+
+bool Replicator::IsUrgent(const Fragment& fragment) const {
+  if (!fragment.held.empty()) return true;
+  if (const Follower* follower = fragment.follower()) {
+    return follower->campaign_at && context_.now() >= *follower->campaign_at;
+  }
+  return fragment.leader() == nullptr || Operations::HasRequests(fragment);
 }
 
 Outbox::Mail Replicator::Flush() {
@@ -103,6 +116,7 @@ void Replicator::ReviewDue() {
       if (std::exchange(fragment.review_due, false)) Review(fragment);
     }
     sync_.WakeWaiting();
+    cleanup_.WakeWaiting();
   } while (!context_.reviews_due.empty());
 }
 

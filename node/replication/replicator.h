@@ -55,6 +55,7 @@ class Replicator {
   void AddPeers(absl::btree_set<NodeId>& peers) const;
 
  private:
+  bool IsUrgent(const Fragment& fragment) const;
   void ReviewDue();
   void Review(Fragment& fragment);
   void ReviewLeader(Fragment& fragment);
@@ -70,6 +71,7 @@ class Replicator {
   Cleanup cleanup_;
   bool ring_changed_ = true;
   Time next_audit_;
+  Time next_background_tick_;
 };
 
 }  // namespace chord

@@ -32,8 +32,8 @@ enum class Outcome : uint8_t {
 
 struct Request {
   RequestKind kind = RequestKind::kGet;
-  Record subject;  // The position and, for a put, the value.
-  Stamp revision;  // For kPutIfRevision.
+  Record subject;      // The position and, for a put, the value.
+  Stamp revision;      // For kPutIfRevision.
   uint32_t limit = 0;  // For kScan.
   Time deadline;
   uint64_t ticket = 0;  // The submitter's; it comes back with the result.

@@ -126,7 +126,8 @@ bool Steering::ChangeVoters(Fragment& fragment) {
     view.voters = Without(view.voters, spare);
     if (!view.HasQuorum([&](NodeId node) { return context_.IsUp(node); })) return false;
   }
-  context_.Count(view.voters.size() > fragment.view.voters.size() ? Event::kVoterAdded : Event::kVoterRemoved);
+  context_.Count(view.voters.size() > fragment.view.voters.size() ? Event::kVoterAdded
+                                                                  : Event::kVoterRemoved);
   context_.ChangeView(fragment, std::move(view));
   // With another quorum, some writes may be on one already.
   for (auto key = leader.in_flight.begin(); key != leader.in_flight.end();) {

@@ -42,19 +42,9 @@ std::vector<Record> Differences(const SyncStep& step, const peer::Comparison& re
 
 }  // namespace
 
-size_t Sync::FreeSlots() const {
-  const auto used = static_cast<size_t>(slot_.use_count() - 1);
-  return context_.options.concurrent_syncs - std::min(used, context_.options.concurrent_syncs);
-}
-
 void Sync::WakeWaiting() {
-  for (size_t free = FreeSlots(); free > 0 && !waiting_.empty(); waiting_.pop_front()) {
-    Fragment& fragment = context_.fragments.At(waiting_.front());
-    Leader* leader = fragment.leader();
-    if (leader == nullptr || !std::exchange(leader->awaits_sync_slot, false)) continue;
-    context_.Touch(fragment);
-    --free;
-  }
+  page_slots_.WakeWaiting(context_);
+  digest_slots_.WakeWaiting(context_);
 }
 
 void Sync::Review(Fragment& fragment) {
@@ -91,7 +81,8 @@ void Sync::Start(Fragment& fragment) {
   SyncStep step{.by_digest = by_digest,
                 .arc = {by_digest ? fragment.arc.begin : from, fragment.arc.end}};
   for (const Progress* member : targets) {
-    if (by_digest || member->equal_to == from || (settling && fragment.view.HasVoter(member->node))) {
+    if (by_digest || member->equal_to == from ||
+        (settling && fragment.view.HasVoter(member->node))) {
       step.replies[member->node];
     }
   }
@@ -99,12 +90,10 @@ void Sync::Start(Fragment& fragment) {
   if (settling ? !fragment.view.HasQuorum(takes_part) : targets.empty()) return;
 
   // A waiting scan needs this fragment settled, so it doesn't queue.
-  if (FreeSlots() == 0 && (!settling || fragment.held.empty())) {
-    if (!std::exchange(leader.awaits_sync_slot, true)) waiting_.push_back(fragment.arc.begin);
-    return;
-  }
+  Slots& slots = by_digest ? digest_slots_ : page_slots_;
+  step.slot = settling && !fragment.held.empty() ? slots.TakeRegardless() : slots.Take(fragment);
+  if (!step.slot) return;
   step.id = ++last_step_;
-  step.slot = slot_;
   ReadOwnCopy(fragment, leader.step.emplace(std::move(step)));
 }
 
@@ -118,9 +107,11 @@ Fragment* Sync::Stepping(PositionView position, uint64_t step_id) {
 
 void Sync::ReadOwnCopy(Fragment& fragment, SyncStep& step) {
   if (step.by_digest) {
-    context_.store.Summarize(step.arc, [this, at = step.arc.begin, id = step.id](const Summary& own) {
-      if (Fragment* stepping = Stepping(at, id)) stepping->leader()->step->summary = own;
-    });
+    context_.store.Summarize(step.arc,
+                             [this, at = step.arc.begin, id = step.id](const Summary& own) {
+                               if (Fragment* stepping = Stepping(at, id))
+                                 stepping->leader()->step->summary = own;
+                             });
     return Ask(fragment, step);
   }
   context_.store.Scan(step.arc, context_.options.sync_page,
@@ -192,9 +183,9 @@ void Sync::FinishDigests(Fragment& fragment, const SyncStep& step) {
   const bool whole = step.summary->end == fragment.arc.end;
   const auto equal = [&](NodeId node) {
     const auto reply = step.replies.find(node);
-    return node == context_.self ||
-           (whole && reply != step.replies.end() && reply->second->arc().end() == fragment.arc.end &&
-            reply->second->digest() == step.summary->digest);
+    return node == context_.self || (whole && reply != step.replies.end() &&
+                                     reply->second->arc().end() == fragment.arc.end &&
+                                     reply->second->digest() == step.summary->digest);
   };
   if (!fragment.AllSettled() && fragment.view.HasQuorum(equal)) {
     MarkSettled(fragment, fragment.arc.end);
@@ -248,7 +239,8 @@ std::vector<Position> Sync::SettleDisputed(Fragment& fragment, const SyncStep& s
   std::vector<Position> disputed;
   for (const auto& entry : dissent) {
     const auto agrees = [&](NodeId node) {
-      return node == context_.self || (step.replies.contains(node) && !Contains(entry.second, node));
+      return node == context_.self ||
+             (step.replies.contains(node) && !Contains(entry.second, node));
     };
     if (Operations::IsSettled(fragment, entry.first) || fragment.view.HasQuorum(agrees)) continue;
     operations_.Settle(fragment, entry.first);

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <deque>
 #include <vector>
 
 #include "node/replication/context.h"
 #include "node/replication/feed.h"
 #include "node/replication/operations.h"
+#include "node/replication/slots.h"
 
 namespace chord {
 
@@ -16,7 +16,11 @@ namespace chord {
 class Sync {
  public:
   Sync(Context& context, Feed& feed, Operations& operations)
-      : context_(context), feed_(feed), operations_(operations) {}
+      : context_(context),
+        feed_(feed),
+        operations_(operations),
+        page_slots_(context.options.concurrent_syncs),
+        digest_slots_(4 * context.options.concurrent_syncs) {}
 
   void Review(Fragment& fragment);
   void OnComparison(NodeId from, const peer::Comparison& comparison);
@@ -25,7 +29,6 @@ class Sync {
   void WakeWaiting();
 
  private:
-  size_t FreeSlots() const;
   void Start(Fragment& fragment);
   void ReadOwnCopy(Fragment& fragment, SyncStep& step);
   Fragment* Stepping(PositionView position, uint64_t step_id);
@@ -44,8 +47,8 @@ class Sync {
   Context& context_;
   Feed& feed_;
   Operations& operations_;
-  Ticket slot_ = NewTicket();
-  std::deque<Position> waiting_;
+  Slots page_slots_;
+  Slots digest_slots_;
   uint64_t last_step_ = 0;
 };
 

@@ -19,9 +19,8 @@ absl::Status CheckSizes(std::string_view key, std::string_view value) {
 
 absl::Status CheckSettings(const v1::RingSettings& settings) {
   if (settings.bits() < IdSpace::kMinBits || settings.bits() > IdSpace::kMaxBits) {
-    return absl::InvalidArgumentError(fmt::format("a ring has {} to {} bits, not {}",
-                                                  IdSpace::kMinBits, IdSpace::kMaxBits,
-                                                  settings.bits()));
+    return absl::InvalidArgumentError(fmt::format(
+        "a ring has {} to {} bits, not {}", IdSpace::kMinBits, IdSpace::kMaxBits, settings.bits()));
   }
   if (settings.replicas() < 1 || settings.replicas() > kMaxReplicas) {
     return absl::InvalidArgumentError(

@@ -85,7 +85,8 @@ void Lookups::StepBack(Lookup& lookup) {
 
 peer::StepReply Lookups::Answer(const peer::Step& step) const {
   const auto counts = [&](NodeId node) {
-    return state_.HealthOf(node) != Health::kDown && !absl::c_linear_search(step.avoid(), Raw(node));
+    return state_.HealthOf(node) != Health::kDown &&
+           !absl::c_linear_search(step.avoid(), Raw(node));
   };
   const IdSpace& space = state_.space();
   peer::StepReply reply;

@@ -94,7 +94,8 @@ void Stabilizer::AnswerStabilize(NodeId from, const peer::Stabilize& request) {
     for (const auto& [id, node] : state_.directory.nodes()) nodes.insert(id);
   }
   for (const Id token : request.tokens()) {
-    state_.table().AddNeighbours({token, from}, state_.options.successors, state_.not_down(), nodes);
+    state_.table().AddNeighbours({token, from}, state_.options.successors, state_.not_down(),
+                                 nodes);
     state_.table().AddNeighbours({token, from}, state_.replicas, state_.takes_arcs(), nodes);
   }
   for (const uint64_t id : request.lost()) nodes.insert(NodeId{id});
@@ -223,7 +224,8 @@ bool Stabilizer::Wants(NodeId node) const {
 }
 
 bool Stabilizer::PeersContacted() const {
-  return absl::c_none_of(needed_, [this](NodeId n) { return state_.HealthOf(n) == Health::kUnknown; });
+  return absl::c_none_of(needed_,
+                         [this](NodeId n) { return state_.HealthOf(n) == Health::kUnknown; });
 }
 
 void Stabilizer::Prune() {
@@ -231,8 +233,8 @@ void Stabilizer::Prune() {
                  [&](const auto& asked) { return state_.clock.now - asked.second > kDescribeGap; });
   if (!state_.caches_whole_ring()) {
     const Descriptor& self = state_.directory.self();
-    absl::btree_set<NodeId> keep = state_.table().RoutingPeers(self, state_.options.successors,
-                                                               state_.up());
+    absl::btree_set<NodeId> keep =
+        state_.table().RoutingPeers(self, state_.options.successors, state_.up());
     keep.insert(needed_.begin(), needed_.end());
     keep.insert(pinned_.begin(), pinned_.end());
     for (const Id token : self.tokens()) {

@@ -23,7 +23,9 @@ struct Endpoint {
   socklen_t size = 0;
 
   bool is_v4() const { return storage.ss_family == AF_INET; }
-  uint32_t v4() const { return ntohl(reinterpret_cast<const sockaddr_in&>(storage).sin_addr.s_addr); }
+  uint32_t v4() const {
+    return ntohl(reinterpret_cast<const sockaddr_in&>(storage).sin_addr.s_addr);
+  }
   const in6_addr* v6() const { return &reinterpret_cast<const sockaddr_in6&>(storage).sin6_addr; }
 };
 

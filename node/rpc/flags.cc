@@ -6,6 +6,12 @@
 #include "node/rpc/address.h"
 
 namespace chord {
+namespace {
+
+// CLI11 takes a bare ++ for the end of a command. No argument can hold a NUL, so that hides it.
+constexpr std::string_view kHiddenPlusPlus{"++\0", 3};
+
+}  // namespace
 
 CLI::Option* AddDuration(CLI::App& app, const std::string& name, Duration& duration,
                          const std::string& help) {
@@ -59,10 +65,21 @@ CLI::Validator Decimal() {
           ""};
 }
 
+CLI::Validator Verbatim() {
+  return {[](std::string& text) {
+            if (text == kHiddenPlusPlus) text.pop_back();
+            return std::string();
+          },
+          ""};
+}
+
 std::optional<int> ParseFlags(CLI::App& app, int argc, char** argv) {
   app.set_version_flag("--version", app.get_name() + " " CHORD_VERSION);
+  std::vector<std::string> reversed(std::reverse_iterator(argv + argc),
+                                    std::reverse_iterator(argv + 1));
+  absl::c_replace(reversed, std::string("++"), std::string(kHiddenPlusPlus));
   try {
-    app.parse(argc, argv);
+    app.parse(reversed);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kUsageExitStatus;
   }

@@ -27,6 +27,9 @@ CLI::Option* AddRoute(CLI::App& app, v1::Route& route);
 // Decimal digits that fit 64 bits. CLI11 alone would read 010 as 8, and -1 as 2^64 - 1.
 CLI::Validator Decimal();
 
+// For a key or a value: any text, as it was typed.
+CLI::Validator Verbatim();
+
 // Returns the exit status if the program is done: after --help, or bad usage.
 std::optional<int> ParseFlags(CLI::App& app, int argc, char** argv);
 

@@ -24,7 +24,8 @@ grpc::Status AskNode(Host& host, const grpc::ServerContext& context, T* response
   std::future<absl::StatusOr<T>> future = promise->get_future();
   host.loop.Post([&host, promise, ask = std::move(ask)] {
     if (host.node() == nullptr) return;
-    ask(*host.node(), Reply<T>([promise](absl::StatusOr<T> r) { promise->set_value(std::move(r)); }));
+    ask(*host.node(),
+        Reply<T>([promise](absl::StatusOr<T> r) { promise->set_value(std::move(r)); }));
   });
   while (future.wait_for(kPollEvery) != std::future_status::ready) {
     if (host.halted || context.IsCancelled()) return {grpc::ABORTED, "this node is stopping"};
@@ -60,10 +61,11 @@ grpc::Status AdminService::GetRing(grpc::ServerContext* context, const v1::GetRi
 grpc::Status AdminService::Lookup(grpc::ServerContext* context, const v1::LookupRequest* request,
                                   v1::LookupResponse* response) {
   if (const absl::Status size = CheckSizes(request->key(), {}); !size.ok()) return ToGrpc(size);
-  return AskMember(host_, *context, response,
-                   [lookup = *request, deadline = DeadlineOf(*context)](Member& member, auto reply) {
-                     member.Lookup(lookup, deadline, std::move(reply));
-                   });
+  return AskMember(
+      host_, *context, response,
+      [lookup = *request, deadline = DeadlineOf(*context)](Member& member, auto reply) {
+        member.Lookup(lookup, deadline, std::move(reply));
+      });
 }
 
 grpc::Status AdminService::GetFingers(grpc::ServerContext* context, const v1::GetFingersRequest*,
@@ -73,7 +75,8 @@ grpc::Status AdminService::GetFingers(grpc::ServerContext* context, const v1::Ge
 }
 
 grpc::Status AdminService::GetReport(grpc::ServerContext* context,
-                                     const v1::GetReportRequest* request, v1::NodeReport* response) {
+                                     const v1::GetReportRequest* request,
+                                     v1::NodeReport* response) {
   return AskMember(host_, *context, response,
                    [count = request->count_keys()](Member& member, auto reply) {
                      count ? member.ReportWithCounts(std::move(reply)) : reply(member.Report());

@@ -88,10 +88,10 @@ class UnaryCall {
  private:
   void Run() {
     const absl::StatusOr<Member*> member = host_.Serving();
-    const absl::Status started =
-        !member.ok() ? member.status()
-                     : Start(**member, request_, DeadlineOf(context_),
-                             [this](const Result& result) { Answer(result); });
+    const absl::Status started = !member.ok()
+                                     ? member.status()
+                                     : Start(**member, request_, DeadlineOf(context_),
+                                             [this](const Result& result) { Answer(result); });
     if (!started.ok()) writer_.FinishWithError(ToGrpc(started), &on_finished_);
   }
 

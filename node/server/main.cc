@@ -81,10 +81,10 @@ absl::Status Resolve(Flags& flags) {
   const absl::StatusOr<bool> loopback = Address::Parse(flags.server.listen)->IsLoopback();
   if (!loopback.ok()) return loopback.status();
   if (!*loopback && !flags.insecure) {
-    return absl::InvalidArgumentError(
-        fmt::format("--listen {} is beyond loopback, and nothing protects this port: anyone who can "
-                    "connect has full control. If the network is trusted, add --insecure",
-                    flags.server.listen));
+    return absl::InvalidArgumentError(fmt::format(
+        "--listen {} is beyond loopback, and nothing protects this port: anyone who can "
+        "connect has full control. If the network is trusted, add --insecure",
+        flags.server.listen));
   }
   if (node.address.empty()) node.address = flags.server.listen;
   if (Address::Parse(node.address)->IsWildcard()) {
@@ -97,7 +97,8 @@ absl::Status Resolve(Flags& flags) {
 void PrepareProcess() {
   PrepareProcessForGrpc();
   umask(S_IRWXG | S_IRWXO);
-  static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
+  // Both come back as errors from the call that caused them.
+  for (const int signal : {SIGPIPE, SIGXFSZ}) static_cast<void>(std::signal(signal, SIG_IGN));
   // Each peer takes two sockets, and the usual soft limit is 1,024.
   if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;

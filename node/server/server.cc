@@ -6,8 +6,8 @@
 
 #include "fmt/core.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
-#include "grpcpp/server_builder.h"
 #include "grpcpp/server.h"
+#include "grpcpp/server_builder.h"
 #include "node/server/admin_service.h"
 #include "node/server/kv_service.h"
 #include "node/server/peer_links.h"
@@ -29,10 +29,10 @@ sigset_t StopSignals() {
 
 absl::Status WithAdvice(const absl::Status& status) {
   if (!absl::IsDataLoss(status)) return status;
-  return absl::DataLossError(
-      fmt::format("{}. This node may have lost writes that it acknowledged, so it won't serve. Move "
-                  "its data directory away and join afresh; the other replicas have its keys",
-                  std::string(status.message())));
+  return absl::DataLossError(fmt::format(
+      "{}. This node may have lost writes that it acknowledged, so it won't serve. Move "
+      "its data directory away and join afresh; the other replicas have its keys",
+      std::string(status.message())));
 }
 
 class Server final : public Environment {

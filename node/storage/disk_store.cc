@@ -161,9 +161,9 @@ void DiskStore::WriteJournal(std::vector<JournalWrite>& writes) {
     });
     if (write.then_start_file && Succeeded(journal_.StartFile(*write.then_start_file))) {
       options_.post([this, file = *write.then_start_file] {
- first_journal_ = file;
- checkpoint_due_ = true;
- });
+        first_journal_ = file;
+        checkpoint_due_ = true;
+      });
     }
   }
 }
@@ -243,8 +243,9 @@ void DiskStore::StartScans() {
     table_worker_.Push([this, scan] {
       absl::StatusOr<Page> page = table_->Scan(scan->arc, scan->limits);
       if (!Succeeded(page.status())) return;
-      options_.post(
-          [this, scan, result = std::move(*page)]() mutable { FinishScan(scan, std::move(result)); });
+      options_.post([this, scan, result = std::move(*page)]() mutable {
+        FinishScan(scan, std::move(result));
+      });
     });
   }
 }

@@ -61,7 +61,8 @@ uint64_t HeaderCheck(const FrameHeader& header, uint64_t salt) {
 
 std::optional<FrameHeader> FrameHeaderAt(std::string_view bytes, uint64_t salt) {
   const std::optional<FrameHeader> header = HeaderOf<FrameHeader>(bytes);
-  if (!header || header->size == 0 || header->size > kMaxFrameBytes || header->header_check != HeaderCheck(*header, salt)) {
+  if (!header || header->size == 0 || header->size > kMaxFrameBytes ||
+      header->header_check != HeaderCheck(*header, salt)) {
     return std::nullopt;
   }
   return header;

@@ -40,7 +40,8 @@ TEST(JsonLines, ReadsLinesOfAnyLength) {
 }
 
 TEST(JsonLines, AnyBytesSurviveARoundTrip) {
-  for (const std::string& bytes : std::vector<std::string>{"", {"a\0\n\"", 4}, "\xff\xfe", "\xed\xa0\x80"}) {
+  for (const std::string& bytes :
+       std::vector<std::string>{"", {"a\0\n\"", 4}, "\xff\xfe", "\xed\xa0\x80"}) {
     Json object;
     SetBytes(object, "key", bytes);
     SetBytes(object, "value", bytes);

@@ -33,7 +33,8 @@ class ApiTest : public RingTest {
     return request;
   }
 
-  v1::PutResponse Put(size_t node, const v1::PutRequest& request, grpc::StatusCode code = grpc::OK) {
+  v1::PutResponse Put(size_t node, const v1::PutRequest& request,
+                      grpc::StatusCode code = grpc::OK) {
     return Call<v1::PutResponse>(node, &v1::KeyValue::Stub::Put, request, code);
   }
 
@@ -113,7 +114,8 @@ TEST_F(ApiTest, TheStreamAnswersEachOperationOnce) {
 
   std::map<uint64_t, v1::OperationResult::Code> codes;
   for (v1::BatchResponse response; stream->Read(&response);) {
-    for (const auto& result : response.results()) ASSERT_TRUE(codes.emplace(result.id(), result.code()).second);
+    for (const auto& result : response.results())
+      ASSERT_TRUE(codes.emplace(result.id(), result.code()).second);
   }
   EXPECT_TRUE(stream->Finish().ok());
   ASSERT_EQ(codes.size(), 1000U);
@@ -137,7 +139,8 @@ TEST_F(ApiTest, AScanMovesBetweenNodesAndOutlivesAJoinAndACrash) {
     if (pages == 25) nodes_[3].Kill();
     const auto page = Call<v1::ScanResponse>(pages++ % 3, &v1::KeyValue::Stub::Scan, request);
     ASSERT_LE(page.entries_size(), 100);
-    for (const v1::Entry& entry : page.entries()) ASSERT_TRUE(seen.emplace(entry.key(), entry.value()).second);
+    for (const v1::Entry& entry : page.entries())
+      ASSERT_TRUE(seen.emplace(entry.key(), entry.value()).second);
     request.set_cursor(page.next_cursor());
   } while (!request.cursor().empty());
   EXPECT_TRUE(seen == contents_);

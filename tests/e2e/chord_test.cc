@@ -67,7 +67,8 @@ TEST_F(ChordTest, ThePapersExampleHolds) {
   EXPECT_EQ(found["path"], json({"8", "42", "51"}));
   EXPECT_EQ(found["owner"], json({{"token", "56"}, {"address", nodes_[9].address}}));
   EXPECT_EQ(found["replicas"], json({nodes_[9].address, nodes_[0].address, nodes_[1].address}));
-  EXPECT_EQ(Lookup(eight, 54, "walk")["path"], json({"8", "14", "21", "32", "38", "42", "48", "51"}));
+  EXPECT_EQ(Lookup(eight, 54, "walk")["path"],
+            json({"8", "14", "21", "32", "38", "42", "48", "51"}));
   EXPECT_EQ(Lookup(eight, 54, "successors")["path"], json({"8", "51"}));
   EXPECT_EQ(Lookup(eight, 0, "best")["path"], json({"8", "56"}));
   EXPECT_THAT(Chord(eight, {"lookup", "--id", "54", "--route", "fingers"}).out,

@@ -38,11 +38,12 @@ TEST_F(CliTest, KeyCommandsHaveTheirExitStatuses) {
 
 TEST_F(CliTest, KeysAndValuesAreJustText) {
   FormRing(1);
-  for (const char* text : {"", "get", "status", "a b", "$(x) {}", "-5", "--json", "[]", "'q'", "%%", "++"}) {
+  for (const char* text :
+       {"", "get", "status", "a b", "$(x) {}", "-5", "--json", "[]", "'q'", "%%", "++"}) {
     ASSERT_EQ(Chord(nodes_[0], {"put", "--", text, text}, "standard input").status, 0) << text;
     EXPECT_EQ(Chord(nodes_[0], {"get", "--", text}).out, text);
   }
-  for (const char* text : {"", "get", "status", "-5", "[]", "++"}) {
+  for (const char* text : {"", "get", "status", "-5", "[]", "{}", "++", "-"}) {
     ASSERT_EQ(Chord(nodes_[0], {"put", text, text}, "standard input").status, 0) << text;
     EXPECT_EQ(ChordJson(nodes_[0], {"get", text})["value"], text);
   }
@@ -71,8 +72,10 @@ TEST_F(CliTest, AnOversizedKeyOrValueIsRefused) {
 TEST_F(CliTest, ExportGivesBackWhatWasImported) {
   FormRing(3);
   std::string lines = "{\"key_base64\":\"/w==\",\"value_base64\":\"/gA=\"}\n";
-  for (int i = 0; i < 20000; ++i) lines += json{{"key", std::to_string(i)}, {"value", "é\n"}}.dump() + "\n";
-  const std::string overwritten = "{\"key\":\"1\",\"value\":\"old\"}\n{\"key\":\"19999\",\"value\":\"old\"}\n";
+  for (int i = 0; i < 20000; ++i)
+    lines += json{{"key", std::to_string(i)}, {"value", "é\n"}}.dump() + "\n";
+  const std::string overwritten =
+      "{\"key\":\"1\",\"value\":\"old\"}\n{\"key\":\"19999\",\"value\":\"old\"}\n";
   EXPECT_EQ(Chord(nodes_[0], {"import", "-"}, overwritten + lines).out, "imported 20003 entries\n");
   EXPECT_TRUE(Lines(Chord(nodes_[1], {"export"}).out) == Lines(lines));
 }
@@ -99,18 +102,27 @@ TEST_F(CliTest, BenchChecksItsReadsAndCleansUp) {
 
 TEST_F(CliTest, LocalBringsItsDataBack) {
   // `local` takes neighbouring ports of 127.0.0.1.
-  const auto free = [](int port) { return Address{"127.0.0.1", static_cast<uint16_t>(port)}.CheckFree().ok(); };
+  const auto free = [](int port) {
+    return Address{"127.0.0.1", static_cast<uint16_t>(port)}.CheckFree().ok();
+  };
   int port = 20000 + getpid() % 2000 * 4;
   while (!free(port) || !free(port + 1) || !free(port + 2) || !free(port + 3)) port += 4;
   const TestNode first{.address = "127.0.0.1:" + std::to_string(port)};
   const TestNode last{.address = "127.0.0.1:" + std::to_string(port + 3)};
-  const Args command = {CHORD_BIN_DIR "/chord", "local", "--nodes", "4", "--port",
-                        std::to_string(port), "--dir", scratch_.path() / "local ring"};
+  const Args command = {CHORD_BIN_DIR "/chord",
+                        "local",
+                        "--nodes",
+                        "4",
+                        "--port",
+                        std::to_string(port),
+                        "--dir",
+                        scratch_.path() / "local ring"};
 
   for (int run = 0; run < 2; ++run) {
     const std::string log = scratch_.path() / std::to_string(run);
     Process local = *Process::Start(command, {.output = log, .errors = log});
-    EXPECT_TRUE(Eventually([&] { return ReadFile(log).find("Ctrl-C") != std::string::npos; })) << ReadFile(log);
+    EXPECT_TRUE(Eventually([&] { return ReadFile(log).find("Ctrl-C") != std::string::npos; }))
+        << ReadFile(log);
     if (run == 0) {
       EXPECT_EQ(Chord(first, {"put", "greeting", "hello"}).status, 0);
       EXPECT_THAT(Run(command).err, HasSubstr("Address already in use"));

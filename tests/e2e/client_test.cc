@@ -59,7 +59,8 @@ TEST_F(ClientTest, ABatchKeepsEachKeysOrder) {
   codes.reserve(results.size());
   for (const OpResult& result : results) codes.push_back(result.status.code());
   using enum absl::StatusCode;
-  EXPECT_EQ(codes, std::vector({kNotFound, kOk, kInvalidArgument, kFailedPrecondition, kOk, kOk, kNotFound}));
+  EXPECT_EQ(codes, std::vector({kNotFound, kOk, kInvalidArgument, kFailedPrecondition, kOk, kOk,
+                                kNotFound}));
   EXPECT_EQ(results[4].value, "1");
   EXPECT_TRUE(NewClient()->RunBatch({}).empty());
 }
@@ -86,7 +87,8 @@ TEST_F(ClientTest, TellsUnappliedFromUnknown) {
   ASSERT_TRUE(client->Put("k", "1").status.ok());
   nodes_[0].process->Signal(SIGSTOP);
   EXPECT_TRUE(absl::IsUnavailable(client->Run(Op::Get("k"), 200ms).status));
-  const std::vector<OpResult> results = client->RunBatch({Op::Put("k", "2"), Op::Put("k", "3")}, 200ms);
+  const std::vector<OpResult> results =
+      client->RunBatch({Op::Put("k", "2"), Op::Put("k", "3")}, 200ms);
   EXPECT_TRUE(absl::IsUnknown(results[0].status));
   EXPECT_TRUE(absl::IsUnavailable(results[1].status));
 

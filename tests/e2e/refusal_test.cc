@@ -104,10 +104,12 @@ TEST_F(RefusalTest, ANodeOfAnotherRingOnAReusedAddress) {
   nodes_[2].Stop();
   stranger.address = nodes_[2].address;
   stranger.Start();
-  EXPECT_TRUE(Eventually([&] { return nodes_[0].Log().find("another ring") != std::string::npos; }));
+  EXPECT_TRUE(
+      Eventually([&] { return nodes_[0].Log().find("another ring") != std::string::npos; }));
   // This client's map still has the old node there.
   for (const auto& [key, value] : contents_) ASSERT_EQ(client->Get(key).value, value);
-  EXPECT_EQ(Chord(stranger, {"export"}).out, "{\"key\":\"key 1\",\"value\":\"of the other ring\"}\n");
+  EXPECT_EQ(Chord(stranger, {"export"}).out,
+            "{\"key\":\"key 1\",\"value\":\"of the other ring\"}\n");
 
   stranger.Stop();
   stranger.join = nodes_[0].address;

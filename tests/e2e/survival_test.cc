@@ -21,12 +21,14 @@ class SurvivalTest : public RingTest {
       if (seen++ % 3 == 0) ops.push_back(Op::Delete(key));
     }
     for (const Op& op : ops) contents_.erase(op.key);
-    for (const OpResult& result : NewClient()->RunBatch(ops)) ASSERT_TRUE(result.status.ok()) << result.status;
+    for (const OpResult& result : NewClient()->RunBatch(ops))
+      ASSERT_TRUE(result.status.ok()) << result.status;
   }
 
   int NodesThatAre(const std::string& state) {
     const json nodes = Status()["nodes"];
-    return static_cast<int>(absl::c_count_if(nodes, [&](const json& n) { return n["state"] == state; }));
+    return static_cast<int>(
+        absl::c_count_if(nodes, [&](const json& n) { return n["state"] == state; }));
   }
 };
 

@@ -28,7 +28,8 @@ void RunAll(Client& client, std::vector<Op>& ops, const Contents& expected) {
 }  // namespace
 
 bool Eventually(const std::function<bool()>& condition) {
-  for (const Time deadline = MonotonicNow() + 60s; !condition(); std::this_thread::sleep_for(50ms)) {
+  for (const Time deadline = MonotonicNow() + 60s; !condition();
+       std::this_thread::sleep_for(50ms)) {
     if (MonotonicNow() > deadline) return false;
   }
   return true;
@@ -121,7 +122,8 @@ TestNode& RingTest::Running() {
 }
 
 void RingTest::WaitFor(size_t nodes) {
-  const json ring = ChordJson(Running(), {"wait", "--nodes", std::to_string(nodes), "--timeout", "120s"});
+  const json ring =
+      ChordJson(Running(), {"wait", "--nodes", std::to_string(nodes), "--timeout", "120s"});
   EXPECT_EQ(ring["nodes_up"], nodes);
 }
 
@@ -167,7 +169,8 @@ void RingTest::ExpectContents(size_t copies) {
   do {
     const absl::StatusOr<ScanPage> page = client->Scan(cursor, 5000);
     ASSERT_TRUE(page.ok()) << page.status();
-    for (const auto& entry : page->entries) ASSERT_TRUE(scanned.emplace(entry.key, entry.value).second);
+    for (const auto& entry : page->entries)
+      ASSERT_TRUE(scanned.emplace(entry.key, entry.value).second);
     cursor = page->next_cursor;
   } while (!cursor.empty());
   EXPECT_EQ(scanned.size(), contents_.size());
@@ -189,7 +192,8 @@ Traffic::Traffic(std::unique_ptr<Client> client) : client_(std::move(client)) {
 void Traffic::Round(uint64_t round) {
   std::vector<Op> ops;
   for (int key = 0; key < kTrafficKeys; ++key) {
-    ops.insert(ops.end(), {Op::Put(TrafficKey(key), std::to_string(round)), Op::Get(TrafficKey(key))});
+    ops.insert(ops.end(),
+               {Op::Put(TrafficKey(key), std::to_string(round)), Op::Get(TrafficKey(key))});
   }
   const std::vector<OpResult> results = client_->RunBatch(ops);
   for (size_t i = 0; i < results.size(); ++i) {
@@ -206,7 +210,8 @@ void Traffic::Round(uint64_t round) {
 int Traffic::Stop() {
   if (!thread_.joinable()) return failures_;
   thread_ = {};
-  for (int key = 0; key < kTrafficKeys; ++key) EXPECT_TRUE(client_->Delete(TrafficKey(key)).status.ok());
+  for (int key = 0; key < kTrafficKeys; ++key)
+    EXPECT_TRUE(client_->Delete(TrafficKey(key)).status.ok());
   return failures_;
 }
 

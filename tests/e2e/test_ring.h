@@ -19,7 +19,8 @@ using Args = std::vector<std::string>;
 using Contents = std::map<std::string, std::string>;
 using nlohmann::json;
 using testing::HasSubstr;
-using namespace std::chrono_literals;  // NOLINT(google-build-using-namespace,google-global-names-in-headers)
+using namespace std::
+    chrono_literals;  // NOLINT(google-build-using-namespace,google-global-names-in-headers)
 
 struct Output {
   int status = -1;

@@ -32,7 +32,8 @@ class JournalTest : public testing::Test {
     Lsn lsn = after;
     const absl::StatusOr<Journal::End> end =
         Journal::Replay(dir_, 1, after, [&](const std::vector<Record>& records, Lsn) {
-          for (const Record& record : records) EXPECT_EQ(record.value(), "value " + std::to_string(++lsn));
+          for (const Record& record : records)
+            EXPECT_EQ(record.value(), "value " + std::to_string(++lsn));
           return absl::OkStatus();
         });
     if (absl::IsDataLoss(end.status())) return -1;

@@ -23,7 +23,8 @@ TEST(Record, HasAFixedEncoding) {
 
 TEST(Record, RefusesTruncatedOrUnknownBytes) {
   std::string bytes(Record::Unstamped("position", "value").encoded());
-  for (size_t size = 0; size < bytes.size(); ++size) EXPECT_FALSE(Record::Parse(bytes.substr(0, size)));
+  for (size_t size = 0; size < bytes.size(); ++size)
+    EXPECT_FALSE(Record::Parse(bytes.substr(0, size)));
   EXPECT_EQ(Record::ParseAll(bytes + bytes)->size(), 2U);
   bytes[16] = 0x41;
   EXPECT_FALSE(Record::Parse(bytes));

@@ -45,7 +45,8 @@ class Bench {
   std::string Key(uint64_t number) const {
     std::string key(prefix_.size() + kKeyDigits, '0');
     absl::c_copy(prefix_, key.begin());
-    for (auto digit = key.rbegin(); number != 0; number /= 16) *digit++ = "0123456789abcdef"[number % 16];
+    for (auto digit = key.rbegin(); number != 0; number /= 16)
+      *digit++ = "0123456789abcdef"[number % 16];
     return key;
   }
 
@@ -96,7 +97,8 @@ class Bench {
       if (phase_ == BenchPhase::kClear && absl::IsNotFound(status)) continue;
       if (!status.ok() && !absl::IsNotFound(status)) {
         failure_.Update(status);
-      } else if (phase_ == BenchPhase::kRead && (!status.ok() || results[i].value != Value(numbers[i]))) {
+      } else if (phase_ == BenchPhase::kRead &&
+                 (!status.ok() || results[i].value != Value(numbers[i]))) {
         failure_.Update(absl::DataLossError("key " + Key(numbers[i]) + " lacks the value written"));
       }
     }

@@ -20,7 +20,8 @@ std::string Action(const HistoryOp& op) {
     case HistoryOp::Kind::kWrite:
       return fmt::format("write {} as {}", Quote(op.key), Quote(op.value));
     case HistoryOp::Kind::kSwap:
-      return fmt::format("swap {} from {} to {}", Quote(op.key), Quote(op.expected), Quote(op.value));
+      return fmt::format("swap {} from {} to {}", Quote(op.key), Quote(op.expected),
+                         Quote(op.value));
     case HistoryOp::Kind::kDelete:
       return "delete " + Quote(op.key);
     case HistoryOp::Kind::kAppend:

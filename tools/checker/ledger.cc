@@ -37,9 +37,9 @@ void Ledger::Record(HistoryOp op, uint64_t revision) {
     const bool same = *op.value == latest.value;
     const bool went_back = revision < latest.revision && op.start > latest.seen_at;
     if (revision_fault_.empty() && (same != (revision == latest.revision) || went_back)) {
-      revision_fault_ = fmt::format("{} has revision {}, but \"{}\" had revision {} at {}",
-                                    Describe(op), revision, latest.value, latest.revision,
-                                    latest.seen_at);
+      revision_fault_ =
+          fmt::format("{} has revision {}, but \"{}\" had revision {} at {}", Describe(op),
+                      revision, latest.value, latest.revision, latest.seen_at);
     }
     if (revision > latest.revision) latest = {*op.value, revision, op.end};
   }

@@ -3,8 +3,8 @@
 #include <map>
 #include <string>
 
-#include "tools/checker/history.h"
 #include "node/ring/basics.h"
+#include "tools/checker/history.h"
 
 namespace chord {
 

@@ -44,7 +44,8 @@ class Values {
  private:
   State OfText(std::string_view text) {
     const auto seen = absl::c_lower_bound(seen_, text);
-    if (seen == seen_.end() || !(appends_ ? seen->starts_with(text) : *seen == text)) return kUnseen;
+    if (seen == seen_.end() || !(appends_ ? seen->starts_with(text) : *seen == text))
+      return kUnseen;
     const auto [entry, is_new] =
         states_.try_emplace(seen->substr(0, text.size()), static_cast<State>(texts_.size()));
     if (is_new) texts_.push_back(entry->first);
@@ -155,7 +156,9 @@ class KeyChecker {
     for (const Step& step : steps_) {
       if (step.op->kind == Kind::kAppend) return;
       if (!step.observes_only()) ++sources[step.value];
-      if (step.op->result != Result::kOk || (step.op->kind != Kind::kRead && step.op->kind != Kind::kSwap)) continue;
+      if (step.op->result != Result::kOk ||
+          (step.op->kind != Kind::kRead && step.op->kind != Kind::kSwap))
+        continue;
       const State seen = step.op->kind == Kind::kRead ? step.value : step.expected;
       int64_t& first = first_seen.try_emplace(seen, step.end).first->second;
       first = std::min(first, step.end);
@@ -264,7 +267,8 @@ class KeyChecker {
 
 Violation Explain(const HistoryOp& culprit, std::vector<const HistoryOp*> ops) {
   constexpr ptrdiff_t kMostContext = 24;
-  std::erase_if(ops, [&](const HistoryOp* op) { return op == &culprit || op->start > culprit.end; });
+  std::erase_if(ops,
+                [&](const HistoryOp* op) { return op == &culprit || op->start > culprit.end; });
   absl::c_stable_sort(ops, [](const auto* a, const auto* b) { return a->start < b->start; });
   Violation violation{.op = culprit};
   for (auto op = ops.end() - std::min(std::ssize(ops), kMostContext); op != ops.end(); ++op) {

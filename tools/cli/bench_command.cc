@@ -22,7 +22,8 @@ absl::Status Bench(const GlobalFlags& global, const BenchOptions& options, bool 
   constexpr std::string_view kRow = "{:<7} {:>12} {:>12} {:>8} {:>8}\n";
   if (!global.json) {
     std::cout << fmt::format("{} keys under {}, {}-byte values, {} clients x batches of {}\n",
-                             options.keys, prefix, options.value_bytes, options.clients, options.batch)
+                             options.keys, prefix, options.value_bytes, options.clients,
+                             options.batch)
               << fmt::format(kRow, "PHASE", "OPERATIONS", "PER SECOND", "P50 MS", "P99 MS");
   }
   const std::unique_ptr<Client> client = global.NewClient(true);

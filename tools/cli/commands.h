@@ -22,7 +22,9 @@ struct GlobalFlags {
   bool json = false;
   Duration timeout = std::chrono::seconds(10);
 
-  std::chrono::milliseconds timeout_ms() const { return std::chrono::milliseconds(Millis(timeout)); }
+  std::chrono::milliseconds timeout_ms() const {
+    return std::chrono::milliseconds(Millis(timeout));
+  }
   Admin NewAdmin() const { return {nodes, timeout_ms()}; }
   // For a single operation, learning the ring would cost more than being forwarded.
   std::unique_ptr<Client> NewClient(bool cache_ring) const {

@@ -98,8 +98,10 @@ absl::StatusOr<KeyValue> JsonLinesReader::ParseLine() const {
     return absl::InvalidArgumentError(
         fmt::format("it must be one object, not {}", object.type_name()));
   }
-  if (const auto expiry = object.find("expires_at_ms"); expiry != object.end() && !expiry->is_null()) {
-    return absl::InvalidArgumentError(R"(it has "expires_at_ms", but keys can't expire in this version)");
+  if (const auto expiry = object.find("expires_at_ms");
+      expiry != object.end() && !expiry->is_null()) {
+    return absl::InvalidArgumentError(
+        R"(it has "expires_at_ms", but keys can't expire in this version)");
   }
   absl::StatusOr<std::string> key = TakeBytes(object, "key");
   if (!key.ok()) return key.status();

@@ -50,9 +50,9 @@ absl::Status Put(const GlobalFlags& global, const PutFlags& flags) {
     std::cout << object << '\n';
   }
   if (!unmet) return result.status;
-  return Negative(result.revision == 0 ? "condition not met: the key doesn't exist"
-                                       : fmt::format("condition not met: the key has revision {}",
-                                                     result.revision));
+  return Negative(result.revision == 0
+                      ? "condition not met: the key doesn't exist"
+                      : fmt::format("condition not met: the key has revision {}", result.revision));
 }
 
 absl::Status Get(const GlobalFlags& global, const std::string& key) {

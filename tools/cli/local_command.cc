@@ -66,11 +66,13 @@ class LocalRing {
     }
     // A ring that was larger needs all its nodes to bring its data back.
     while (fs::exists(DirOf(flags_.nodes), error)) ++flags_.nodes;
-    if (flags_.port + flags_.nodes > UINT16_MAX) return absl::InvalidArgumentError("--port is too high");
+    if (flags_.port + flags_.nodes > UINT16_MAX)
+      return absl::InvalidArgumentError("--port is too high");
     for (size_t i = 0; i < flags_.nodes; ++i) {
       const Address address{std::string(kHost), static_cast<uint16_t>(flags_.port + i)};
       if (const absl::Status status = address.CheckFree(); !status.ok()) {
-        return {status.code(), std::string(status.message()) + "; stop what uses it, or give --port"};
+        return {status.code(),
+                std::string(status.message()) + "; stop what uses it, or give --port"};
       }
       addresses_.push_back(fmt::format("{}:{}", kHost, address.port));
     }

@@ -55,7 +55,8 @@ class CommandLine {
   }
 
  private:
-  CLI::App& Add(const std::string& name, const std::string& help, std::function<absl::Status()> run) {
+  CLI::App& Add(const std::string& name, const std::string& help,
+                std::function<absl::Status()> run) {
     CLI::App* command = app_.add_subcommand(name, help);
     commands_[command] = std::move(run);
     return *command;
@@ -100,30 +101,35 @@ class CommandLine {
     AddNumber(wait, "--nodes", wait_nodes_, 1, UINT32_MAX, "Until at least this many are up");
 
     Add("status", "Show the whole ring", [this] { return ShowStatus(global_); });
-    Add("leave", "Have the contacted node hand over its data and exit",
-        [this] { return Leave(global_, force_); })
-        .add_flag("--force", force_, "Go ahead although fewer nodes than replicas would remain");
+    Add("leave", "Have the contacted node hand over its data and exit", [this] {
+      return Leave(global_, force_);
+    }).add_flag("--force", force_, "Go ahead although fewer nodes than replicas would remain");
   }
 
   void AddKeyCommands() {
     CLI::App& put = Add("put", "Store a value", [this] { return Put(global_, put_); });
-    put.add_option("KEY", put_.key)->required();
+    put.add_option("KEY", put_.key)->transform(Verbatim())->required();
     put.add_option_function<std::string>(
-        "VALUE", [this](const std::string& value) { put_.value = value; },
-        "Standard input if left out");
-    CLI::Option* if_absent = put.add_flag("--if-absent", put_.if_absent, "Only if the key is missing");
+           "VALUE", [this](const std::string& value) { put_.value = value; },
+           "Standard input if left out")
+        ->transform(Verbatim());
+    CLI::Option* if_absent =
+        put.add_flag("--if-absent", put_.if_absent, "Only if the key is missing");
     put.add_option("--if-revision", put_.if_revision, "Only if the key has this revision")
         ->transform(Decimal())
         ->excludes(if_absent);
 
     Add("get", "Print a value", [this] { return Get(global_, text_); })
         .add_option("KEY", text_)
+        ->transform(Verbatim())
         ->required();
     Add("del", "Delete a key", [this] { return Delete(global_, text_); })
         .add_option("KEY", text_)
+        ->transform(Verbatim())
         ->required();
     Add("import", "Store the keys of a JSON Lines file", [this] { return Import(global_, text_); })
         .add_option("FILE", text_, "- is standard input")
+        ->transform(Verbatim())
         ->required();
     Add("export", "Print all keys as JSON Lines", [this] { return Export(global_); });
   }
@@ -136,10 +142,11 @@ class CommandLine {
       request.set_route(route_);
       return Lookup(global_, request);
     });
-    lookup_key_ = lookup.add_option("KEY", text_);
+    lookup_key_ = lookup.add_option("KEY", text_)->transform(Verbatim());
     lookup.add_option("--id", id_, "An id on the ring, instead of a key")->transform(Decimal());
     AddRoute(lookup, route_);
-    Add("fingers", "Show the contacted node's routing state", [this] { return ShowFingers(global_); });
+    Add("fingers", "Show the contacted node's routing state",
+        [this] { return ShowFingers(global_); });
   }
 
   void AddBench() {

@@ -61,7 +61,8 @@ void PrintTable(const RingStatus& status) {
   }
   constexpr std::string_view kRow = "{:<16}  {:<{}}  {:<7}  {:>6}  {:>10}  {:>12}\n";
   std::cout << Describe(status.settings) << "\n\n"
-            << fmt::format(kRow, "NODE", "ADDRESS", width, "STATE", "TOKENS", "KEYS", "REPLICA KEYS");
+            << fmt::format(kRow, "NODE", "ADDRESS", width, "STATE", "TOKENS", "KEYS",
+                           "REPLICA KEYS");
   for (const RingStatus::Node& node : status.nodes) {
     const auto count = [&](uint64_t number) {
       return node.member.state() == v1::Member::UP ? std::to_string(number) : "-";

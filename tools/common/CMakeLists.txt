@@ -1,1 +1,1 @@
-chord_library(chord_process SOURCES process.cc scratch.cc DEPS chord_rpc)
+chord_library(chord_process SOURCES process.cc scratch.cc DEPS chord_address)

@@ -10,11 +10,11 @@
 #include <thread>
 
 #include "fmt/core.h"
-#include "node/rpc/channel.h"
 
 namespace chord {
 
-absl::StatusOr<Process> Process::Start(const std::vector<std::string>& command, const Files& files) {
+absl::StatusOr<Process> Process::Start(const std::vector<std::string>& command,
+                                       const Files& files) {
   std::vector<char*> argv;
   argv.reserve(command.size() + 1);
   for (const std::string& word : command) argv.push_back(const_cast<char*>(word.c_str()));
@@ -52,11 +52,11 @@ void Process::Signal(int signal) {
 }
 
 std::optional<int> Process::Wait(Duration timeout) {
-  const Time deadline = MonotonicNow() + timeout;
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
   while (!exit_status_) {
     if (int status = 0; waitpid(pid_, &status, WNOHANG) == pid_) {
       exit_status_ = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-    } else if (MonotonicNow() >= deadline) {
+    } else if (std::chrono::steady_clock::now() >= deadline) {
       break;
     } else {
       std::this_thread::sleep_for(std::chrono::milliseconds(2));

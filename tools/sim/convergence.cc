@@ -26,7 +26,8 @@ class IdealRing {
   }
 
   // The tokens from `id` on, as far as it takes to meet `count` machines other than `skip`.
-  std::vector<Id> Reach(Id id, size_t count, const Machine* skip, std::vector<Machine*>& met) const {
+  std::vector<Id> Reach(Id id, size_t count, const Machine* skip,
+                        std::vector<Machine*>& met) const {
     count = std::min(count, nodes_ - (skip != nullptr ? 1 : 0));
     std::vector<Id> tokens;
     do {
@@ -77,7 +78,8 @@ std::string CheckRecords(const IdealRing& ideal, Machine& machine) {
   for (const Record& record : machine.store().records()) {
     if (record.position() >= kLocalSpace) break;
     const auto wrong = [&](std::string_view what) {
-      return fmt::format("m{}'s record at {} {}", machine.index(), Describe(record.position()), what);
+      return fmt::format("m{}'s record at {} {}", machine.index(), Describe(record.position()),
+                         what);
     };
     if (!record.live()) return wrong("is a tombstone");
     const std::vector<Machine*> voters = ideal.VotersAt(record.position());

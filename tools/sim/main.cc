@@ -56,10 +56,12 @@ int Main(int argc, char** argv) {
   CLI::App& run_command = *app.add_subcommand("run", "Whole rings under faults, with clients");
   run_command.add_option("--seed", run.seed, "Picks the configuration and the faults")
       ->transform(Decimal());
-  run_command.add_option("--count", run.count, "How many seeds, from --seed on")->transform(Decimal());
+  run_command.add_option("--count", run.count, "How many seeds, from --seed on")
+      ->transform(Decimal());
   run_command.add_flag("--trace", run.trace, "Print faults, operations and changes of leadership");
   run_command.add_flag("--packets", run.packets, "Trace every packet as well");
-  run_command.add_flag("--stop-at-failure", run.stop_at_failure, "Run no seed after one that fails");
+  run_command.add_flag("--stop-at-failure", run.stop_at_failure,
+                       "Run no seed after one that fails");
 
   if (const std::optional<int> done = ParseFlags(app, argc, argv)) return *done;
   return RunSeeds(run);

@@ -113,7 +113,8 @@ void Nemesis::Heal() {
   cluster_.Trace("all faults end");
   while (!undos_.empty()) undos_.extract(undos_.begin()).mapped()();
   // A wiped voter is replaced, never just removed, so there must be nodes to replace it.
-  while (!wiped_.empty() && cluster_.machines.size() < replicas_ + told_to_leave_.size()) AddMachine();
+  while (!wiped_.empty() && cluster_.machines.size() < replicas_ + told_to_leave_.size())
+    AddMachine();
   for (Machine& machine : cluster_.machines) Restart(machine);
   // Nodes that moved while the others were away need an up-to-date --join, as real ones would.
   const std::vector<std::string> addresses = cluster_.Addresses();
@@ -183,10 +184,12 @@ bool Nemesis::MayWipe(Machine& victim) {
   if (victim.member() == nullptr) return false;
   for (Machine& machine : cluster_.machines) {
     std::vector<View> views = ViewsIn(machine.disk.records);
-    if (machine.running()) absl::c_move(ViewsIn(machine.store().records()), std::back_inserter(views));
+    if (machine.running())
+      absl::c_move(ViewsIn(machine.store().records()), std::back_inserter(views));
     for (const View& view : views) {
       if (!view.Names(machine.id()) || !view.Names(victim.id())) continue;
-      if (view.voters.size() < 3 || absl::c_any_of(wiped_, [&](NodeId n) { return view.Names(n); })) {
+      if (view.voters.size() < 3 ||
+          absl::c_any_of(wiped_, [&](NodeId n) { return view.Names(n); })) {
         return false;
       }
     }

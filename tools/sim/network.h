@@ -22,13 +22,16 @@ struct NetworkBehaviour {
 class Network {
  public:
   // Returns how long to hold a packet back, or nothing to lose it.
-  using Filter = std::function<std::optional<Duration>(size_t from, size_t to, const peer::Packet&)>;
+  using Filter =
+      std::function<std::optional<Duration>(size_t from, size_t to, const peer::Packet&)>;
 
   explicit Network(Random& random) : random_(random) {}
 
   // When the packet arrives, if it does.
   std::optional<Time> Transit(size_t from, size_t to, const peer::Packet& packet, Time now);
-  Duration Delay() { return random_.Between(behaviour.longest_delay / 10, behaviour.longest_delay); }
+  Duration Delay() {
+    return random_.Between(behaviour.longest_delay / 10, behaviour.longest_delay);
+  }
 
   // Cuts nest: each needs its own Mend. They work in one direction.
   void Cut(size_t from, size_t to) { ++links_[{from, to}].cuts; }

@@ -70,7 +70,8 @@ void Workload::Next(int client) {
     if (machine.member() == nullptr) return Next(client);
     if (random.Chance(options_.scans)) return Scan(machine, client);
     // Half of the traffic goes to a few keys, so that operations meet; the rest lie still longer.
-    const size_t key = random.Below(random.Chance(0.5) ? std::min<size_t>(options_.keys, 2) : options_.keys);
+    const size_t key =
+        random.Below(random.Chance(0.5) ? std::min<size_t>(options_.keys, 2) : options_.keys);
     Begin(machine, ledger_.Choose(random, options_.mix, Key(key), client, Now()),
           [this, client](const auto&) { Next(client); });
   });
@@ -105,27 +106,32 @@ void Workload::Begin(Machine& machine, Ledger::Plan plan,
                   .revision = Stamp(plan.if_revision),
                   .deadline = machine.LocalNow() + options_.timeout};
   Dispatcher::Callback finish =
-      Track(machine, [this, op = std::move(plan.op), done = std::move(done)](const Result& result) mutable {
-        op.end = Now();
-        const bool told = Conclude(op, result);
-        const bool failed = !told || op.result == HistoryOp::Result::kUnknown;
-        failed_operations_ += failed ? 1 : 0;
-        ++cluster_.counters[!failed ? "operation answered" : told ? "operation unknown" : "operation refused"];
-        if (told) Record(op, result.record);
-        done(told ? std::optional(op) : std::nullopt);
-      });
+      Track(machine,
+            [this, op = std::move(plan.op), done = std::move(done)](const Result& result) mutable {
+              op.end = Now();
+              const bool told = Conclude(op, result);
+              const bool failed = !told || op.result == HistoryOp::Result::kUnknown;
+              failed_operations_ += failed ? 1 : 0;
+              ++cluster_.counters[!failed ? "operation answered"
+                                  : told  ? "operation unknown"
+                                          : "operation refused"];
+              if (told) Record(op, result.record);
+              done(told ? std::optional(op) : std::nullopt);
+            });
   machine.Later({}, [&machine, request, finish] { machine.member()->Submit(request, finish); });
 }
 
 std::optional<HistoryOp> Workload::Run(Machine& machine, Ledger::Plan plan) {
   const auto outcome = std::make_shared<std::optional<std::optional<HistoryOp>>>();
-  Begin(machine, std::move(plan), [outcome](std::optional<HistoryOp> op) { outcome->emplace(std::move(op)); });
+  Begin(machine, std::move(plan),
+        [outcome](std::optional<HistoryOp> op) { outcome->emplace(std::move(op)); });
   cluster_.scheduler.RunUntil(std::chrono::minutes(1), [&] { return outcome->has_value(); });
   return outcome->value_or(std::nullopt);
 }
 
 void Workload::Scan(Machine& machine, int client) {
-  const auto first = std::next(keys_.begin(), static_cast<ptrdiff_t>(cluster_.random.Below(keys_.size())));
+  const auto first =
+      std::next(keys_.begin(), static_cast<ptrdiff_t>(cluster_.random.Below(keys_.size())));
   const auto limit = static_cast<uint32_t>(1 + cluster_.random.Below(6));
   Dispatcher::Callback finish = Track(machine, [=, this, start = Now()](const Result& result) {
     Next(client);

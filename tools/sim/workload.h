@@ -33,7 +33,8 @@ class Workload {
   // Runs one operation through that machine, to its end. Returns nothing if it was refused.
   std::optional<HistoryOp> Run(Machine& machine, Ledger::Plan plan);
   // Without waiting for it.
-  void Begin(Machine& machine, Ledger::Plan plan, std::function<void(std::optional<HistoryOp>)> done);
+  void Begin(Machine& machine, Ledger::Plan plan,
+             std::function<void(std::optional<HistoryOp>)> done);
 
   // Reads every key, and fails the run if one is unavailable.
   void ReadAll();

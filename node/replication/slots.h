@@ -1,0 +1,35 @@
+#pragma once
+
+#include "node/replication/context.h"
+
+namespace chord {
+
+// Limits how many fragments do one kind of background work at a time.
+class Slots {
+ public:
+  explicit Slots(size_t count) : count_(count) {}
+
+  // The slot is free again once all copies of the ticket are gone. If none is free, this returns
+  // null, and the fragment is reviewed when its turn comes.
+  Ticket Take(const Fragment& fragment) {
+    if (Free() > 0) return ticket_;
+    waiting_.insert(fragment.arc.begin);
+    return nullptr;
+  }
+  Ticket TakeRegardless() const { return ticket_; }
+
+  void WakeWaiting(Context& context) {
+    for (size_t free = Free(); free > 0 && !waiting_.empty(); --free) {
+      context.Touch(context.fragments.At(waiting_.extract(waiting_.begin()).value()));
+    }
+  }
+
+ private:
+  size_t Free() const { return count_ - std::min<size_t>(ticket_.use_count() - 1, count_); }
+
+  size_t count_;
+  Ticket ticket_ = NewTicket();
+  PositionSet waiting_;
+};
+
+}  // namespace chord

@@ -1,0 +1,35 @@
+#!/usr/bin/env bash
+# Installs the Debian packages that are missing for the named groups: build (the default), test,
+# lint or plots. This is the one place that lists them.
+set -euo pipefail
+
+declare -A groups=(
+  [build]="g++ cmake ninja-build ccache pkg-config libabsl-dev libprotobuf-dev protobuf-compiler
+           protobuf-compiler-grpc libgrpc++-dev grpc-proto librocksdb-dev libxxhash-dev libcli11-dev
+           libfmt-dev libspdlog-dev nlohmann-json3-dev libutfcpp-dev libasio-dev
+           libgoogle-perftools-dev"
+  [test]="libgtest-dev libgmock-dev python3"
+  [lint]="clang-format clang-tidy shellcheck git python3"
+  [plots]="python3-matplotlib"
+)
+
+if ! command -v dpkg-query >/dev/null; then
+  echo "This isn't Debian, so nothing is installed; $0 lists what is needed." >&2
+  exit 0
+fi
+
+missing=()
+for group in "${@:-build}"; do
+  for package in ${groups[$group]:?no such group}; do
+    state=$(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null || true)
+    [[ $state == installed ]] || missing+=("$package")
+  done
+done
+((${#missing[@]})) || exit 0
+
+echo "Installing Debian packages: ${missing[*]}"
+as_root=()
+((EUID == 0)) || as_root=(sudo)
+"${as_root[@]}" apt-get update -qq
+"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+  apt-get install -y -qq --no-install-recommends "${missing[@]}"
