@@ -19,13 +19,19 @@ function(chord_test name)
 endfunction()
 
 chord_test(unit_tests LABEL unit
-  SOURCES cli/json_lines_test.cc ring/ring_test.cc rpc/address_test.cc
-          storage/disk_store_test.cc storage/journal_test.cc storage/record_test.cc
-  DEPS chord_disk_store chord_json_lines chord_process)
+  SOURCES checker/checker_test.cc cli/json_lines_test.cc ring/ring_test.cc rpc/address_test.cc
+          storage/crash_points.cc storage/crash_test.cc storage/disk_store_test.cc
+          storage/journal_test.cc storage/record_test.cc
+  DEPS chord_disk_store chord_history_formats chord_json_lines chord_process)
+
+chord_test(sim_tests LABEL sim
+  SOURCES core/scenario_test.cc replication/scenario_test.cc replication/script.cc
+          routing/experiments_test.cc sim/seeds_test.cc
+  DEPS chord_experiments chord_sim)
 
 chord_test(e2e_tests LABEL e2e
-  SOURCES e2e/api_test.cc e2e/chord_test.cc e2e/cli_test.cc e2e/client_test.cc e2e/refusal_test.cc
+  SOURCES e2e/api_test.cc e2e/chaos_test.cc e2e/chord_test.cc e2e/cli_test.cc e2e/client_test.cc e2e/refusal_test.cc
           e2e/survival_test.cc e2e/test_ring.cc
   DEPS chord_client chord_health_grpc chord_process chord_reflection_grpc
        nlohmann_json::nlohmann_json)
-add_dependencies(e2e_tests chord chordd)
+add_dependencies(e2e_tests chord chordd chord-chaos)

@@ -7,7 +7,7 @@ declare -A groups=(
   [build]="g++ cmake ninja-build ccache pkg-config libabsl-dev libprotobuf-dev protobuf-compiler
            protobuf-compiler-grpc libgrpc++-dev grpc-proto librocksdb-dev libxxhash-dev libcli11-dev
            libfmt-dev libspdlog-dev nlohmann-json3-dev libutfcpp-dev libasio-dev
-           libgoogle-perftools-dev"
+           libgoogle-perftools-dev libre2-dev util-linux"
   [test]="libgtest-dev libgmock-dev python3"
   [lint]="clang-format clang-tidy shellcheck git python3"
   [plots]="python3-matplotlib"

@@ -130,7 +130,7 @@ void Dispatcher::FollowRedirect(Slot& slot, const peer::ForwardedResult& redirec
   const auto note = [&](const v1::TokenHolder& holder) {
     const NodeId node{holder.node_id()};
     if (node != router_.state().self()) {
-      router_.liveness().SuggestAddress(node, holder.address(), false);
+      router_.liveness().SuggestAddress(node, holder.address(), holder.confirmed());
     }
     return node;
   };

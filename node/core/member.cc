@@ -34,7 +34,7 @@ Member::Member(Surroundings& surroundings, Identity& identity, bool newcomer,
   for (const Descriptor& node : stored.nodes()) {
     router_.Learn(std::make_shared<const Descriptor>(node));
   }
-  for (const peer::Introduction& introduction : peers) router_.Learn(introduction);
+  router_.Join(peers);
 
   if (!newcomer) {
     vetting_.emplace(surroundings, identity, router_.directory(), sessions_);

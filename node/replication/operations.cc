@@ -34,7 +34,7 @@ void Operations::Execute(Request request, Record current) {
   context_.Watch(fragment);
 
   if (request.kind == RequestKind::kPut) return Write(fragment, std::move(request));
-  if (request.kind == RequestKind::kScan) return Scan(fragment, std::move(request));
+  if (request.kind == RequestKind::kScan) return Scan(fragment, request);
   if (!current) current = context_.store.Peek(request.position());
   if (!current) {
     return context_.store.Load(request.position(),
@@ -112,7 +112,7 @@ void Operations::Read(Fragment& fragment, Request request, Outcome outcome, Reco
 }
 
 // A page comes only from settled keys, since other voters may hold ones that the leader lacks.
-void Operations::Scan(Fragment& fragment, Request request) {
+void Operations::Scan(Fragment& fragment, const Request& request) {
   const Arc arc{Position(request.position()), fragment.leader()->settled_to};
   const PageLimits limits{.records = request.limit, .bytes = kScanPageBytes};
   context_.store.Scan(arc, limits, [this, request, term = fragment.term](Page page) {

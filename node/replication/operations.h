@@ -35,7 +35,7 @@ class Operations {
   void Write(Fragment& fragment, Request request);
   InFlight& Replicate(Fragment& fragment, const Record& record);
   void Read(Fragment& fragment, Request request, Outcome outcome, Record record);
-  void Scan(Fragment& fragment, Request request);
+  void Scan(Fragment& fragment, const Request& request);
   Round AskToConfirm(Fragment& fragment);
 
   void AskForCopies(Fragment& fragment, Settling& settling);

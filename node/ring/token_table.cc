@@ -7,24 +7,32 @@ namespace chord {
 
 void TokenTable::Add(const Descriptor& node) {
   if (node.tokens().empty()) return;
-  const auto old_size = static_cast<ptrdiff_t>(tokens_.size());
   for (const Id id : node.tokens()) tokens_.push_back({id, IdOf(node)});
-  std::sort(tokens_.begin() + old_size, tokens_.end());
-  std::inplace_merge(tokens_.begin(), tokens_.begin() + old_size, tokens_.end());
   ++node_count_;
 }
 
+void TokenTable::Sort() const {
+  if (sorted_ == tokens_.size()) return;
+  const auto added =
+      tokens_.begin() + static_cast<ptrdiff_t>(std::exchange(sorted_, tokens_.size()));
+  std::sort(added, tokens_.end());
+  std::inplace_merge(tokens_.begin(), added, tokens_.end());
+}
+
 void TokenTable::RemoveIf(Filter doomed) {
+  Sort();
   absl::btree_set<NodeId> removed;
   std::erase_if(tokens_, [&](const Token& token) {
     if (!doomed(token.node)) return false;
     removed.insert(token.node);
     return true;
   });
+  sorted_ = tokens_.size();
   node_count_ -= removed.size();
 }
 
 size_t TokenTable::LowerBound(Id id) const {
+  Sort();
   return std::partition_point(tokens_.begin(), tokens_.end(),
                               [id](const Token& token) { return token.id < id; }) -
          tokens_.begin();

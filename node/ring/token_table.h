@@ -57,6 +57,7 @@ class TokenTable {
                                        Filter counts) const;
 
  private:
+  void Sort() const;
   size_t LowerBound(Id id) const;
 
   // Calls `visit` on each token clockwise from `id`, once round at most, until it returns false.
@@ -64,7 +65,9 @@ class TokenTable {
   void Walk(Id id, Visit visit) const;
 
   IdSpace space_;
-  std::vector<Token> tokens_;
+  // Sorted on first use, so that adding many nodes costs one sort. So even reads need a lock.
+  mutable std::vector<Token> tokens_;
+  mutable size_t sorted_ = 0;
   size_t node_count_ = 0;
 };
 

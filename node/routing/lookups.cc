@@ -13,8 +13,8 @@ constexpr std::chrono::milliseconds kResendAfter{200};
 
 void Lookups::FindSuccessor(Id id, v1::Route route, Time deadline, Callback done) {
   const auto own = [this](NodeId node) { return node == state_.self(); };
-  const std::optional<Token> owner = state_.table().Successor(id, state_.not_down());
-  const bool owned = owner && own(owner->node);
+  const std::optional<Token> owner = state_.OwnTokenFor(id);
+  const bool owned = owner.has_value();
   const std::optional<Token> start = owned ? owner : state_.table().Predecessor(id, own);
   if (!start) return done(absl::UnavailableError("this node has left the ring"));
 
@@ -35,7 +35,7 @@ void Lookups::Pursue(Lookup lookup) {
       if (!Advance(lookup, Answer(lookup.step))) return;
       continue;
     }
-    state_.liveness.SuggestAddress(node, lookup.asked.address(), false);
+    state_.liveness.SuggestAddress(node, lookup.asked.address(), lookup.asked.confirmed());
     if (state_.HealthOf(node) != Health::kUp) state_.liveness.Expect(node);
     if (state_.HealthOf(node) != Health::kDown) break;
     StepBack(lookup);

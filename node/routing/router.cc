@@ -8,6 +8,11 @@ void Router::Learn(const DescriptorPtr& node) {
   }
 }
 
+void Router::Join(const std::vector<peer::Introduction>& known) {
+  for (const peer::Introduction& introduction : known) stabilizer_.Learn(introduction);
+  stabilizer_.FixAllFingers();
+}
+
 void Router::Publish(const DescriptorPtr& self) {
   state_.directory.UpdateSelf(self);
   for (const auto& [id, node] : state_.directory.nodes()) {
@@ -22,7 +27,7 @@ bool Router::KnowsOwner(Id id) const {
   const auto own = [this](NodeId node) { return node == state_.self(); };
   const std::optional<Token> before = state_.table().Predecessor(id, own);
   if (!before) return false;
-  if (own(state_.table().Successor(id, state_.not_down())->node)) return true;
+  if (state_.OwnTokenFor(id)) return true;
   const std::vector<Token> list =
       state_.table().SuccessorList(*before, state_.options.successors, state_.not_down());
   return state_.space().InOpenClosed(id, before->id, list.back().id);
@@ -55,7 +60,7 @@ void Router::Receive(NodeId from, const peer::Routing& message) {
     pong.set_version(state_.directory.self().version());
   }
   if (message.has_pong()) state_.liveness.OnPong(from, message.pong().serial());
-  stabilizer_.Receive(from, message);
+  if (stabilizing_) stabilizer_.Receive(from, message);
   for (const peer::Step& step : message.steps()) {
     *state_.outbox[from].add_step_replies() = lookups_.Answer(step);
   }
@@ -65,20 +70,20 @@ void Router::Receive(NodeId from, const peer::Routing& message) {
 void Router::Tick() {
   state_.liveness.Tick([this](NodeId node) { return stabilizer_.Wants(node); });
   lookups_.Tick();
-  stabilizer_.Tick();
+  if (stabilizing_) stabilizer_.Tick();
 }
 
 std::vector<NodeId> Router::TakeChanges() {
   std::vector<NodeId> changes = state_.liveness.TakeChanges();
   for (const NodeId node : changes) {
-    stabilizer_.OnHealthChange(node);
+    if (stabilizing_) stabilizer_.OnHealthChange(node);
     if (state_.HealthOf(node) == Health::kDown) lookups_.OnPeerDown(node);
   }
   return changes;
 }
 
 std::map<NodeId, peer::Routing> Router::TakeMessages() {
-  stabilizer_.Refresh();
+  if (stabilizing_) stabilizer_.Refresh();
   for (const Liveness::Ping& ping : state_.liveness.TakePings()) {
     peer::Beat& beat = *state_.outbox[ping.to].mutable_ping();
     beat.set_serial(ping.serial);

@@ -24,11 +24,15 @@ class Router {
   Liveness& liveness() { return state_.liveness; }
 
   void Learn(const DescriptorPtr& node);
-  void Learn(const peer::Introduction& introduction) { stabilizer_.Learn(introduction); }
   void Introduce(NodeId node, peer::Introduction& introduction) const {
     stabilizer_.Introduce(node, introduction);
   }
   void Describe(NodeId node, NodeId source) { stabilizer_.Describe(node, source); }
+
+  // Enters the ring, knowing only these nodes. Stabilization finds the rest.
+  void Join(const std::vector<peer::Introduction>& known);
+  // For the paper's experiments, which show what lookups can do alone.
+  void StopStabilizing() { stabilizing_ = false; }
 
   // Replaces this node's descriptor, and sends it to the peers that are up.
   void Publish(const DescriptorPtr& self);
@@ -55,6 +59,7 @@ class Router {
   RoutingState state_;
   Lookups lookups_;
   Stabilizer stabilizer_;
+  bool stabilizing_ = true;
 };
 
 }  // namespace chord

@@ -43,6 +43,13 @@ struct RoutingState {
   // Whether this node aims to know every other.
   bool caches_whole_ring() const { return table().node_count() <= options.route_cache; }
 
+  // This node's token that owns the id, if that is plain from the table. A predecessor that is down
+  // still bounds it, since the table may lack the nodes before that one.
+  std::optional<Token> OwnTokenFor(Id id) const {
+    const std::optional<Token> next = table().Successor(id, [](NodeId) { return true; });
+    return next && next->node == self() ? next : std::nullopt;
+  }
+
   std::vector<Token> WantedVoters(Id id) const {
     return table().DistinctFrom(id, replicas, takes_arcs());
   }
@@ -50,6 +57,7 @@ struct RoutingState {
   void Describe(Token token, v1::TokenHolder& holder) const {
     holder.set_token(token.id);
     holder.set_node_id(Raw(token.node));
+    holder.set_confirmed(HealthOf(token.node) == Health::kUp);
     holder.set_address(token.node == self() ? directory.self().address()
                                             : liveness.AddressOf(token.node));
   }

@@ -179,22 +179,25 @@ void Stabilizer::FindPinned() {
   }
 }
 
-// One finger a period, or a whole turn at once after a start or a finger that was wrong.
+void Stabilizer::FixAllFingers() {
+  hurry_until_finger_ =
+      next_finger_ + state_.directory.self().tokens().size() * size_t{IdSpace::kMaxBits};
+}
+
+// One finger a period, or all in a row after a join or a finger that was wrong.
 void Stabilizer::FixFingers() {
   if (fixing_finger_) return;
-  const size_t turn = state_.directory.self().tokens().size() * size_t{IdSpace::kMaxBits};
-  if (hurry_until_finger_ == 0) hurry_until_finger_ = turn;
   const std::optional<Id> start = NextFingerStart();
   if (!start) return;
   fixing_finger_ = true;
   lookups_.FindSuccessor(*start, v1::BEST, state_.clock.now + kFingerLookupTimeout,
-                         [this, turn](const absl::StatusOr<v1::LookupResponse>& found) {
+                         [this](const absl::StatusOr<v1::LookupResponse>& found) {
                            fixing_finger_ = false;
                            if (!found.ok()) return;
                            const NodeId owner{found->owner().node_id()};
                            if (state_.directory.Find(owner) != nullptr) return;
                            Describe(owner, owner);
-                           hurry_until_finger_ = next_finger_ + turn;
+                           FixAllFingers();
                          });
 }
 

@@ -31,6 +31,7 @@ class Stabilizer {
   // Fetches a node's descriptor from `source`, unless it was just asked for.
   void Describe(NodeId node, NodeId source);
 
+  void FixAllFingers();
   void OnHealthChange(NodeId node);
   void Tick();
   // Catches up with changes to the directory and to peers' health.

@@ -13,11 +13,11 @@ constexpr std::string_view kFormatFile = "FORMAT";
 constexpr std::string_view kFormat = "ChordKV data directory, format 1\n";
 
 absl::Status WriteFormat(const fs::path& dir) {
-  absl::StatusOr<File> file = File::Open(dir / kFormatFile, O_WRONLY | O_CREAT);
+  const fs::path draft = (dir / kFormatFile).concat(".new");
+  absl::StatusOr<File> file = File::Open(draft, O_WRONLY | O_CREAT | O_TRUNC);
   if (!file.ok()) return file.status();
   CHORD_RETURN_IF_ERROR(file->WriteAt(0, kFormat));
-  CHORD_RETURN_IF_ERROR(file->Sync());
-  CHORD_RETURN_IF_ERROR(File::SyncDirectory(dir));
+  CHORD_RETURN_IF_ERROR(file->SyncAs(dir / kFormatFile));
   return File::SyncDirectory(dir / "..");
 }
 
@@ -27,7 +27,6 @@ absl::Status CheckFormat(const fs::path& dir) {
     const absl::StatusOr<std::string> format = File::ReadAll(dir / kFormatFile);
     if (!format.ok()) return format.status();
     if (*format == kFormat) return absl::OkStatus();
-    if (format->empty()) return WriteFormat(dir);  // A crash came between creating and writing it.
     return absl::FailedPreconditionError(
         fmt::format("data directory {} is in a format that this version can't read; see {}",
                     dir.string(), (dir / kFormatFile).string()));

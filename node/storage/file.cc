@@ -56,6 +56,13 @@ absl::Status File::WriteAt(size_t offset, std::string_view bytes) {
 
 absl::Status File::Sync() { return ::fdatasync(fd_) == 0 ? absl::OkStatus() : Error("sync"); }
 
+absl::Status File::SyncAs(const std::filesystem::path& path) {
+  CHORD_RETURN_IF_ERROR(Sync());
+  if (::rename(path_.c_str(), path.c_str()) != 0) return Error("rename");
+  path_ = path;
+  return SyncDirectory(path.parent_path());
+}
+
 bool File::TryLock() { return ::flock(fd_, LOCK_EX | LOCK_NB) == 0; }
 
 absl::Status File::Error(std::string_view action) const {

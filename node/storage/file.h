@@ -33,6 +33,8 @@ class File {
 
   absl::Status WriteAt(size_t offset, std::string_view bytes);
   absl::Status Sync();
+  // Syncs the file and then gives it this name, durably, so the name never has part of it.
+  absl::Status SyncAs(const std::filesystem::path& path);
 
   // Takes an exclusive lock until the file is closed; false if another process has it.
   bool TryLock();

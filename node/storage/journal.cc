@@ -150,7 +150,6 @@ absl::Status Journal::StartFile(FileNumber number) {
   salt_ = absl::Uniform<uint64_t>(random);
   const FileHeader header{.salt = salt_, .check = Check(BytesOf(salt_), 0)};
 
-  // Renamed into place, so that a numbered file always has a whole header.
   const fs::path draft = dir_ / "next";
   std::error_code error;
   fs::rename(dir_ / kSpareFile, draft, error);
@@ -158,17 +157,10 @@ absl::Status Journal::StartFile(FileNumber number) {
   absl::StatusOr<File> file = File::Open(draft, O_WRONLY | O_CREAT);
   if (!file.ok()) return file.status();
   CHORD_RETURN_IF_ERROR(file->WriteAt(0, BytesOf(header)));
-  CHORD_RETURN_IF_ERROR(file->Sync());
-  fs::rename(draft, PathOf(dir_, number), error);
-  if (error) {
-    return absl::InternalError(fmt::format("can't rename {}: {}", draft.string(), error.message()));
-  }
-  file = File::Open(PathOf(dir_, number), O_WRONLY);
-  if (!file.ok()) return file.status();
   file_ = std::move(*file);
   offset_ = sizeof(header);
   file_size_ = spare_size;
-  return File::SyncDirectory(dir_);
+  return file_.SyncAs(PathOf(dir_, number));
 }
 
 absl::Status Journal::Append(std::string_view records, Lsn last) {

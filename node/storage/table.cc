@@ -33,6 +33,14 @@ absl::StatusOr<Record> Decode(PositionView position, std::string_view body) {
   return std::move(*record);
 }
 
+// Failures come back from the calls that meet them. RocksDB's own log file would only add one more
+// thing to fail on a full disk, which builds with assertions don't survive.
+class NoLog final : public rocksdb::Logger {
+ public:
+  using rocksdb::Logger::Logv;
+  void Logv(const char*, va_list) override {}
+};
+
 rocksdb::Options OptionsFor(size_t memory_bytes) {
   rocksdb::BlockBasedTableOptions table;
   table.block_cache = rocksdb::NewLRUCache(memory_bytes / 4, 2);
@@ -51,8 +59,7 @@ rocksdb::Options OptionsFor(size_t memory_bytes) {
   options.allow_concurrent_memtable_write = false;
   options.allow_fallocate = false;
   options.max_open_files = 512;
-  options.info_log_level = rocksdb::WARN_LEVEL;
-  options.keep_log_file_num = 2;
+  options.info_log = std::make_shared<NoLog>();
   options.stats_dump_period_sec = 0;
   options.stats_persist_period_sec = 0;
   return options;

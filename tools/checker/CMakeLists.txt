@@ -1,2 +1,4 @@
-chord_library(chord_checker SOURCES history.cc linearizability.cc ledger.cc
+chord_library(chord_checker SOURCES history.cc ledger.cc linearizability.cc
   DEPS chord_ring absl::flat_hash_map)
+chord_library(chord_history_formats SOURCES formats.cc
+  DEPS chord_checker nlohmann_json::nlohmann_json PkgConfig::regex)

@@ -7,6 +7,7 @@
 #include "node/rpc/address.h"
 #include "node/server/exit_status.h"
 #include "tools/cli/commands.h"
+#include "tools/common/interrupts.h"
 #include "tools/common/process.h"
 
 namespace chord {
@@ -21,12 +22,7 @@ constexpr std::string_view kHost = "127.0.0.1";
 // Real chordd processes, with their directories and logs under one folder.
 class LocalRing {
  public:
-  explicit LocalRing(LocalFlags flags) : flags_(std::move(flags)) {
-    // Blocked before any thread starts, and taken in Interrupted.
-    sigemptyset(&signals_);
-    for (const int signal : {SIGINT, SIGTERM, SIGHUP}) sigaddset(&signals_, signal);
-    pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
-  }
+  explicit LocalRing(LocalFlags flags) : flags_(std::move(flags)) {}
 
   ~LocalRing() {
     for (Process& node : nodes_) node.Signal(SIGTERM);
@@ -35,12 +31,12 @@ class LocalRing {
 
   absl::Status Run() {
     if (absl::Status status = StartNodes(); !status.ok()) return status;
-    if (absl::Status status = FormRing(); !status.ok() || interrupted_) return status;
+    if (absl::Status status = FormRing(); !status.ok() || interrupts_.Wait({})) return status;
     PrintWelcome();
     std::vector<bool> running(nodes_.size(), true);
-    while (absl::c_linear_search(running, true) && !Interrupted(milliseconds(100))) {
+    while (absl::c_linear_search(running, true) && !interrupts_.Wait(milliseconds(100))) {
       for (size_t i = 0; i < nodes_.size(); ++i) {
-        if (!running[i] || !nodes_[i].Poll() || Interrupted({})) continue;
+        if (!running[i] || !nodes_[i].Poll() || interrupts_.Wait({})) continue;
         running[i] = false;
         std::cout << Obituary(i) << std::endl;
       }
@@ -51,11 +47,6 @@ class LocalRing {
  private:
   fs::path DirOf(size_t index) const { return flags_.dir / fmt::format("node-{}", index + 1); }
   fs::path LogOf(size_t index) const { return DirOf(index).concat(".log"); }
-
-  bool Interrupted(Duration wait) {
-    const timespec timeout{.tv_nsec = std::chrono::nanoseconds(wait).count()};
-    return interrupted_ = interrupted_ || sigtimedwait(&signals_, nullptr, &timeout) > 0;
-  }
 
   absl::Status StartNodes() {
     std::error_code error;
@@ -109,7 +100,7 @@ class LocalRing {
   absl::Status FormRing() {
     constexpr int kSlowAfterTries = 30;
     Admin admin({addresses_[0]}, milliseconds(500));
-    for (int tries = 1; !Interrupted(milliseconds(20)); ++tries) {
+    for (int tries = 1; !interrupts_.Wait(milliseconds(20)); ++tries) {
       if (absl::Status status = CheckNodes(); !status.ok()) return status;
       admin.Init({}).IgnoreError();
       const absl::StatusOr<RingStatus> ring = admin.Wait(nodes_.size());
@@ -152,8 +143,7 @@ class LocalRing {
   }
 
   LocalFlags flags_;
-  sigset_t signals_{};
-  bool interrupted_ = false;
+  Interrupts interrupts_;
   std::vector<std::string> addresses_;
   std::vector<Process> nodes_;
 };

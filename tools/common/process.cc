@@ -15,9 +15,12 @@ namespace chord {
 
 absl::StatusOr<Process> Process::Start(const std::vector<std::string>& command,
                                        const Files& files) {
+  // Through util-linux's setpriv, so that it is killed even if this process is.
+  std::vector<std::string> words = {"setpriv", "--pdeathsig", "KILL", "--"};
+  words.insert(words.end(), command.begin(), command.end());
   std::vector<char*> argv;
-  argv.reserve(command.size() + 1);
-  for (const std::string& word : command) argv.push_back(const_cast<char*>(word.c_str()));
+  argv.reserve(words.size() + 1);
+  for (const std::string& word : words) argv.push_back(const_cast<char*>(word.c_str()));
   argv.push_back(nullptr);
 
   constexpr int kAppend = O_WRONLY | O_CREAT | O_APPEND;
@@ -27,12 +30,20 @@ absl::StatusOr<Process> Process::Start(const std::vector<std::string>& command,
   posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, files.output.c_str(), kAppend, 0600);
   posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, files.errors.c_str(), kAppend, 0600);
   posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+  // A group of its own keeps Ctrl-C for the parent, which then stops its children in order.
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t none;
+  sigemptyset(&none);
+  posix_spawnattr_setsigmask(&attributes, &none);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
   pid_t pid = 0;
-  const int error = posix_spawnp(&pid, argv[0], &actions, nullptr, argv.data(), environ);
+  const int error = posix_spawnp(&pid, argv[0], &actions, &attributes, argv.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
+  posix_spawnattr_destroy(&attributes);
   if (error != 0) {
     return absl::FailedPreconditionError(
-        fmt::format("can't start {}: {}", command[0], std::generic_category().message(error)));
+        fmt::format("can't start {}: {}", words[0], std::generic_category().message(error)));
   }
   return Process(pid);
 }

@@ -1,6 +1,8 @@
 chord_library(chord_sim
-  SOURCES cluster.cc convergence.cc invariants.cc nemesis.cc network.cc run.cc sim_store.cc
+  SOURCES cluster.cc convergence.cc durability.cc invariants.cc nemesis.cc network.cc run.cc sim_store.cc
           workload.cc
   DEPS chord_core chord_checker chord_ring_status)
 
-chord_program(chord-sim SOURCES main.cc DEPS chord_sim chord_flags nlohmann_json::nlohmann_json)
+chord_library(chord_experiments SOURCES experiments.cc router_net.cc DEPS chord_routing nlohmann_json::nlohmann_json)
+
+chord_program(chord-sim SOURCES main.cc DEPS chord_experiments chord_sim chord_flags)

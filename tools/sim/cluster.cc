@@ -28,6 +28,9 @@ void Machine::Start() {
       disk, disk_behaviour, cluster_.random,
       [this](Duration delay, std::function<void()> work) { Later(delay, std::move(work)); },
       [this] { Halt(absl::ResourceExhaustedError("the disk is full")); });
+  store_->on_put = [this](const Record& record) {
+    if (cluster_.on_put) cluster_.on_put(*this, record);
+  };
   Environment& environment = *this;
   node_ = std::make_unique<Node>(options, environment, *store_, clock_, cluster_.random.Next());
   id_ = node_->id();
@@ -170,6 +173,11 @@ void Cluster::Trace(const std::string& line) const {
   if (trace == nullptr) return;
   const std::chrono::duration<double> elapsed = scheduler.now() - Scheduler().now();
   *trace << fmt::format("{:10.6f} {}\n", elapsed.count(), line);
+}
+
+const Disk* Cluster::DiskOf(NodeId node) const {
+  const Machine& machine = machines[by_id_.at(node)];
+  return machine.id() == node && machine.disk.lsn != 0 ? &machine.disk : nullptr;
 }
 
 std::string Cluster::NameOf(NodeId node) const {

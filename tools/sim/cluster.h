@@ -97,6 +97,8 @@ class Cluster {
   bool failed() const { return !failure_.empty(); }
 
   void Trace(const std::string& line) const;
+  // The disk of that node; null if it has been wiped.
+  const Disk* DiskOf(NodeId node) const;
   // "m3" for a node that machine 3 has run.
   std::string NameOf(NodeId node) const;
 
@@ -108,6 +110,8 @@ class Cluster {
   bool trace_packets = false;
   std::map<std::string, uint64_t, std::less<>> counters;
 
+  std::function<void(Machine&, const Record&)> on_put;
+  std::function<void(PositionView, Stamp)> on_acknowledged;
   std::vector<std::function<void(Machine&)>> after_turn;
   // Just before a run of a machine ends, however it does.
   std::vector<std::function<void(Machine&)>> before_end;

@@ -19,7 +19,7 @@ std::string Describe(const Cluster& cluster, const Fragment& fragment) {
   return text;
 }
 
-Invariants::Invariants(Cluster& cluster) : cluster_(cluster) {
+Invariants::Invariants(Cluster& cluster) : cluster_(cluster), durability_(cluster) {
   cluster.after_turn.emplace_back([this](Machine& machine) { Check(machine); });
 }
 
@@ -36,13 +36,15 @@ void Invariants::Check(Machine& machine) {
   auto before = watched.fragments.begin();
   for (size_t i = 0; i < fragments.size(); ++i) {
     const Fragment& fragment = fragments[i];
-    now.push_back({fragment.arc, fragment.term, fragment.view.stamp, fragment.leader() != nullptr});
+    now.push_back({fragment.arc, fragment.term, fragment.view.stamp, fragment.leader() != nullptr,
+                   fragment.view.Names(machine.id())});
     bool changed = watched.fragments.empty();
     for (; before != watched.fragments.end(); ++before) {
       if (before->term > fragment.term) {
         cluster_.Fail(fmt::format("m{}'s term went back from {}: {}", machine.index(), before->term,
                                   Describe(cluster_, fragment)));
       }
+      if (before->named && !now.back().named) durability_.OnDrop(machine, fragment);
       changed = changed || before->term != fragment.term || before->stamp != fragment.view.stamp ||
                 before->leads != now.back().leads;
       if (before->arc.end >= fragment.arc.end) break;
@@ -53,7 +55,10 @@ void Invariants::Check(Machine& machine) {
       cluster_.Trace(fmt::format("m{} {} {}", machine.index(), now.back().leads ? "leads" : "has",
                                  Describe(cluster_, fragment)));
     }
-    if (now.back().leads) CheckLeader(machine, fragment);
+    if (now.back().leads) {
+      CheckLeader(machine, fragment);
+      durability_.OnView(fragment);
+    }
     CheckView(fragment);
     led_change = led_change || now.back().leads;
   }

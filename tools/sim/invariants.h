@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tools/sim/cluster.h"
+#include "tools/sim/durability.h"
 
 namespace chord::sim {
 
@@ -24,6 +25,7 @@ class Invariants {
     Term term = 0;
     Stamp stamp;
     bool leads = false;
+    bool named = false;
   };
   struct Watched {
     uint64_t run = 0;
@@ -45,6 +47,7 @@ class Invariants {
   void CheckView(const Fragment& fragment);
 
   Cluster& cluster_;
+  Durability durability_;
   std::map<size_t, Watched> watched_;
   std::multimap<Term, Reign> reigns_;
   std::multimap<Stamp, KnownView> views_;

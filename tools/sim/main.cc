@@ -5,10 +5,13 @@
 
 #include "fmt/core.h"
 #include "node/rpc/flags.h"
+#include "tools/sim/experiments.h"
 #include "tools/sim/run.h"
 
 namespace chord::sim {
 namespace {
+
+constexpr size_t kMostTokens = 20'000'000;
 
 // What to say if the process dies in the middle of a run.
 std::array<char, 128> last_words;
@@ -63,8 +66,51 @@ int Main(int argc, char** argv) {
   run_command.add_flag("--stop-at-failure", run.stop_at_failure,
                        "Run no seed after one that fails");
 
+  ExperimentOptions options;
+  bool json = false;
+  std::map<const CLI::App*, Figures (*)(const ExperimentOptions&)> experiments;
+  const auto add = [&](const std::string& name, const std::string& help, auto experiment) -> auto& {
+    CLI::App& command = *app.add_subcommand(name, help);
+    experiments[&command] = experiment;
+    command.option_defaults()->always_capture_default();
+    command.add_option("--nodes", options.nodes)->check(CLI::Range(1, 1'000'000));
+    command.add_option("--vnodes", options.vnodes, "Tokens a node")->check(CLI::Range(1, 4096));
+    command.add_option("--seed", options.seed)->transform(Decimal());
+    command.add_flag("--json", json);
+    return command;
+  };
+  CLI::App& hops = add("hops", "Path lengths, also after many nodes fail at once", MeasureHops);
+  hops.add_option("--fail", options.fail, "The share that fails, with stabilization stopped")
+      ->check(CLI::Range(0.0, 0.95));
+  hops.add_flag("--joins", options.joins, "Form the ring by joins, instead of building it ideal");
+  CLI::App& churn = add("churn", "Lookups while nodes join and leave", MeasureChurn);
+  churn.add_option("--rate", options.churn_rate, "Joins a second, and as many leaves")
+      ->check(CLI::Range(0.0, 100.0));
+  CLI::App& state =
+      add("state", "Routing state and idle messages, with the cache off", MeasureState);
+  for (CLI::App* command : {&hops, &churn, &state}) {
+    command->add_option("--successors", options.successors)->check(CLI::Range(1, 256));
+    if (command == &state) continue;
+    AddRoute(*command, options.route);
+    command->add_option("--lookups", options.lookups)->check(CLI::Range(1, 100'000'000));
+  }
+  add("load", "How evenly keys spread over nodes", MeasureLoad)
+      .add_option("--keys", options.keys)
+      ->check(CLI::Range(1, 1'000'000'000));
+
   if (const std::optional<int> done = ParseFlags(app, argc, argv)) return *done;
-  return RunSeeds(run);
+  if (run_command.parsed()) return RunSeeds(run);
+  if (options.nodes * options.vnodes > kMostTokens) {
+    std::cerr << "chord-sim: the limit is " << kMostTokens << " tokens in all\n";
+    return kUsageExitStatus;
+  }
+  const Figures figures = experiments.at(app.get_subcommands().front())(options);
+  if (json) {
+    std::cout << figures << '\n';
+  } else {
+    for (const auto& [name, value] : figures.items()) std::cout << name << ": " << value << '\n';
+  }
+  return 0;
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 #include "tools/sim/nemesis.h"
 
-#include "chord/peer/stored.pb.h"
 #include "fmt/core.h"
+#include "tools/sim/durability.h"
 
 namespace chord::sim {
 namespace {
@@ -9,18 +9,6 @@ namespace {
 using std::chrono::milliseconds;
 
 constexpr size_t kMostMachines = 12;
-
-std::vector<View> ViewsIn(const RecordSet& records) {
-  std::vector<View> views;
-  const Position prefix = LocalPosition("arc/");
-  for (auto it = records.lower_bound(prefix);
-       it != records.end() && it->position().starts_with(prefix); ++it) {
-    peer::StoredFragment stored;
-    CHORD_CHECK(stored.ParseFromString(std::string(it->value())));
-    views.push_back(Decode(stored.view()));
-  }
-  return views;
-}
 
 }  // namespace
 
@@ -183,10 +171,9 @@ void Nemesis::Move(Machine& machine) {
 bool Nemesis::MayWipe(Machine& victim) {
   if (victim.member() == nullptr) return false;
   for (Machine& machine : cluster_.machines) {
-    std::vector<View> views = ViewsIn(machine.disk.records);
-    if (machine.running())
-      absl::c_move(ViewsIn(machine.store().records()), std::back_inserter(views));
-    for (const View& view : views) {
+    auto views = StoredViews(machine.disk.records);
+    if (machine.running()) views.merge(StoredViews(machine.store().records()));
+    for (const auto& [begin, view] : views) {
       if (!view.Names(machine.id()) || !view.Names(victim.id())) continue;
       if (view.voters.size() < 3 ||
           absl::c_any_of(wiped_, [&](NodeId n) { return view.Names(n); })) {

@@ -26,6 +26,7 @@ SimStore::SimStore(Disk& disk, const DiskBehaviour& behaviour, Random& random, L
       durable_(disk.lsn) {}
 
 void SimStore::Put(Record record) {
+  if (on_put) on_put(record);
   ++written_;
   Apply(records_, record);
   uncommitted_.push_back(std::move(record));

@@ -45,6 +45,7 @@ class SimStore final : public Store {
   const std::vector<Record>& local_records() const override { return local_records_; }
 
   const RecordSet& records() const { return records_; }
+  std::function<void(const Record&)> on_put;
 
   // The last call before the store is destroyed is one of these.
   void Crash() { Persist(behaviour_.full ? 0 : random_.Below(unsynced_.size() + 1)); }

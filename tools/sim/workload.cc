@@ -94,6 +94,9 @@ void Workload::Abandon(Machine& machine) {
 
 void Workload::Record(const HistoryOp& op, const chord::Record& record) {
   if (cluster_.trace != nullptr) cluster_.Trace(Describe(op));
+  if (op.result == HistoryOp::Result::kOk && op.value && cluster_.on_acknowledged) {
+    cluster_.on_acknowledged(Partitioner::PositionOf(op.key), record.stamp());
+  }
   ledger_.Record(op, record ? record.revision().raw() : 0);
 }
 

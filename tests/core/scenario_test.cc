@@ -1,0 +1,218 @@
+// Whole simulated nodes, in schedules that are chosen by hand.
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "tools/sim/convergence.h"
+#include "tools/sim/invariants.h"
+#include "tools/sim/workload.h"
+
+namespace chord::sim {
+namespace {
+
+using std::chrono::milliseconds;
+using std::chrono::seconds;
+
+class NodeScenario : public testing::Test {
+ protected:
+  static constexpr size_t kKeys = 400;
+
+  void TearDown() override {
+    workload_.Check();
+    EXPECT_EQ(cluster_.failure(), "");
+  }
+
+  Machine& Join() {
+    Machine& machine = cluster_.Add(options_);
+    machine.Start();
+    options_.join.push_back(machine.options.address);
+    return machine;
+  }
+
+  void FormRing(size_t nodes) {
+    Machine& founder = Join();
+    founder.Later({}, [&] { founder.node()->Init({}, [](const auto&) {}); });
+    while (cluster_.machines.size() < nodes) Join();
+    Settle();
+  }
+
+  void Settle() { ASSERT_TRUE(Converge(cluster_, seconds(100))) << cluster_.failure(); }
+
+  bool Put(Machine& through, size_t key) {
+    const auto op = workload_.Run(through, workload_.ledger().Write(Workload::Key(key), 0, 0));
+    return op && op->result == HistoryOp::Result::kOk;
+  }
+
+  void PutAll() {
+    for (size_t key = 0; key < kKeys; ++key) ASSERT_TRUE(Put(cluster_.machines[0], key));
+  }
+
+  Machine& Holder(size_t key, bool leads) {
+    return *absl::c_find_if(cluster_.machines, [&](Machine& machine) {
+      const Fragment& fragment = machine.member()->replicator().fragments().At(
+          Partitioner::PositionOf(Workload::Key(key)));
+      return fragment.view.HasVoter(machine.id()) && (fragment.leader() != nullptr) == leads;
+    });
+  }
+
+  uint64_t Count(Event event) {
+    uint64_t count = 0;
+    for (Machine& machine : cluster_.machines) {
+      if (machine.member() != nullptr)
+        count += machine.member()->replicator().events()[static_cast<size_t>(event)];
+    }
+    return count;
+  }
+
+  Cluster cluster_{1};
+  Invariants invariants_{cluster_};
+  Workload workload_{cluster_, {.keys = kKeys, .timeout = seconds(5)}};
+  NodeOptions options_{.tokens = {.count = 8}};
+};
+
+TEST_F(NodeScenario, OverlappingWritesOfOneKeyAreAllAcknowledged) {
+  FormRing(3);
+  int acknowledged = 0;
+  for (int i = 0; i < 20; ++i) {
+    workload_.Begin(
+        Holder(0, true), workload_.ledger().Write(Workload::Key(0), i, 0),
+        [&](const auto& op) { acknowledged += op && op->result == HistoryOp::Result::kOk; });
+    cluster_.scheduler.RunFor(Duration(300));
+  }
+  workload_.Stop();
+  EXPECT_EQ(acknowledged, 20);
+}
+
+TEST_F(NodeScenario, ADelayedPutCantUndoADeleteAcrossARestart) {
+  FormRing(3);
+  Machine& leader = Holder(0, true);
+  Machine& follower = Holder(0, false);
+  cluster_.network.filter = [&](size_t, size_t to, const peer::Packet& packet) {
+    const bool has_records = !packet.replication().append().records().empty();
+    return to == follower.index() && has_records ? Duration(seconds(3)) : Duration();
+  };
+  ASSERT_TRUE(Put(leader, 0));
+  cluster_.network.filter = nullptr;
+  ASSERT_TRUE(
+      workload_.Run(leader, {.op = {.kind = HistoryOp::Kind::kDelete, .key = Workload::Key(0)}}));
+  cluster_.scheduler.RunFor(milliseconds(300));
+
+  // The delayed put is the first that the follower's new run hears of its leader.
+  for (const Machine& machine : cluster_.machines)
+    cluster_.network.Cut(machine.index(), follower.index());
+  follower.Crash();
+  follower.Start();
+  cluster_.scheduler.RunFor(seconds(4));
+  ASSERT_NE(follower.member(), nullptr);
+  const auto copy = follower.store().records().find(Partitioner::PositionOf(Workload::Key(0)));
+  EXPECT_TRUE(copy == follower.store().records().end() || !copy->live());
+}
+
+TEST_F(NodeScenario, ANodeThatMovedIsFoundByThoseWhoOnlyLookedItUp) {
+  options_.tokens.count = 1;
+  options_.routing = {.successors = 1, .route_cache = 0};
+  FormRing(16);
+  Machine& mover = Holder(0, true);
+  for (Machine& machine : cluster_.machines) ASSERT_TRUE(Put(machine, 0));
+  cluster_.scheduler.RunFor(seconds(2));
+  mover.Crash();
+  mover.options.address = cluster_.NewAddress();
+  mover.options.join = options_.join;
+  mover.Start();
+  Settle();
+  for (Machine& machine : cluster_.machines) EXPECT_TRUE(Put(machine, 0)) << machine.index();
+}
+
+TEST_F(NodeScenario, AJoinCopiesOnlyWhatTheNewNodeKeeps) {
+  FormRing(5);
+  PutAll();
+  Settle();
+  std::map<size_t, size_t> stored;
+  cluster_.on_put = [&](Machine& machine, const Record& record) {
+    if (record.live() && Arc::UserKeys().Contains(record.position())) ++stored[machine.index()];
+  };
+  const Machine& joiner = Join();
+  Settle();
+  const auto kept = absl::c_count_if(joiner.store().records(), [](const Record& record) {
+    return Arc::UserKeys().Contains(record.position());
+  });
+  EXPECT_THAT(stored, testing::ElementsAre(testing::Pair(joiner.index(), kept)));
+}
+
+TEST_F(NodeScenario, CatchingUpSendsWhatWasMissedEvenWithoutAList) {
+  options_.replication.missed_bytes = 0;
+  FormRing(3);
+  PutAll();
+  Settle();
+  cluster_.machines[2].Crash();
+  cluster_.scheduler.RunFor(seconds(2));
+  for (size_t key = 0; key < 10; ++key) ASSERT_TRUE(Put(cluster_.machines[0], key));
+  const uint64_t before = Count(Event::kRecordRepaired);
+  cluster_.machines[2].Start();
+  Settle();
+  EXPECT_EQ(Count(Event::kRecordRepaired) - before, 10U);
+}
+
+TEST_F(NodeScenario, ANodeThatCantReachALeaderDoesntUnseatIt) {
+  FormRing(3);
+  cluster_.network.Cut(1, 2);
+  cluster_.network.Cut(2, 1);
+  cluster_.scheduler.RunFor(seconds(20));
+  EXPECT_GT(Count(Event::kElectionLost), 0U);
+  EXPECT_EQ(Count(Event::kLeaderDeposed), 0U);
+  cluster_.network.Mend(1, 2);
+  cluster_.network.Mend(2, 1);
+  Settle();
+  EXPECT_EQ(Count(Event::kLeaderDeposed), 0U);
+}
+
+TEST_F(NodeScenario, JoinsLeavesAndRestartsFailNoRequest) {
+  FormRing(4);
+  workload_.Start();
+  const auto change = [&](const std::function<void()>& how) {
+    how();
+    cluster_.scheduler.RunFor(seconds(2));
+  };
+  change([&] { Join(), Join(); });
+  // Clients call any node that serves, and one that is closing turns them away unapplied.
+  change([&] {
+    cluster_.machines[0].Later(
+        {}, [&] { cluster_.machines[0].member()->Leave(false, [](const auto&) {}); });
+  });
+  change([&] { cluster_.machines[1].Later({}, [&] { cluster_.machines[1].node()->Stop(); }); });
+  change([&] { cluster_.machines[1].Start(); });
+  workload_.Stop();
+  EXPECT_TRUE(cluster_.machines[0].has_left());
+  EXPECT_GT(cluster_.counters["operation answered"], 1000U);
+  EXPECT_EQ(cluster_.counters["operation unknown"], 0U);
+}
+
+TEST_F(NodeScenario, AWipedNodeGetsItsTokenBackOnceTheOldOneIsDead) {
+  options_.routing.repair_after = seconds(5);
+  FormRing(3);
+  options_.tokens.exact = {42};
+  Machine& machine = Join();
+  Settle();
+  machine.Crash();
+  machine.disk = {};
+  machine.Start();
+  cluster_.scheduler.RunFor(seconds(3));
+  EXPECT_THAT(machine.node()->WhyNotServing(), testing::HasSubstr("token 42 is taken"));
+  Settle();
+}
+
+TEST_F(NodeScenario, OfTwoInitsAtOnceAtMostOneFoundsARing) {
+  options_.join = {"first:1", "second:1"};
+  int founded = 0;
+  for (const std::string& address : std::vector(options_.join)) {
+    options_.address = address;
+    Machine& machine = cluster_.Add(options_);
+    machine.Start();
+    machine.Later(milliseconds(50), [&] {
+      machine.node()->Init({}, [&](const auto& ring) { founded += ring.ok(); });
+    });
+  }
+  cluster_.scheduler.RunFor(seconds(5));
+  EXPECT_LE(founded, 1);
+}
+
+}  // namespace
+}  // namespace chord::sim

@@ -1,0 +1,89 @@
+// Schedules that random runs rarely reach, step by step.
+#include "gtest/gtest.h"
+#include "tests/replication/script.h"
+
+namespace chord {
+namespace {
+
+TEST(ReplicationScenario, ARefusalsViewCantMakeASecondLeaderInOneTerm) {
+  Script ring("abcde");
+  // b and c campaign in one term. e promises b; a and d promise c, which wins.
+  ring.Delay("bd");
+  ring.filter = [](char from, char to, const auto&) {
+    return (from == 'b') != (to == 'b') && from != 'e' && to != 'e';
+  };
+  ring.Campaign("bc");
+  ASSERT_TRUE(ring.Leads('c'));
+  ring.Want('c', "bce");
+  ASSERT_EQ(ring.Voters('d'), "bce");
+
+  // Now d's refusal reaches b, with a view in which b's two promises would be a quorum.
+  ring.filter = nullptr;
+  ring.Connect("bd");
+  ring.Release();
+  EXPECT_FALSE(ring.Leads('b'));
+}
+
+TEST(ReplicationScenario, AHalfWrittenViewLosesToALaterElection) {
+  Script ring("abcd");
+  ring.Connect("a");
+  ring.Want('a', "abc");
+  ASSERT_EQ(ring.Voters('a'), "abc");
+
+  ring.Connect("bcd");
+  ASSERT_TRUE(ring.Elect('b'));
+  ring.Connect("b");
+  ring.Want('b', "bcd");
+  ASSERT_EQ(ring.Voters('b'), "bcd");
+
+  // a and c are a quorum of a's view, and b and d of b's. They must not both lead.
+  ring.Connect("ac");
+  EXPECT_FALSE(ring.Elect('a'));
+  ring.Connect("bd");
+  EXPECT_TRUE(ring.Elect('b'));
+}
+
+// Figure 8 of the Raft paper.
+TEST(ReplicationScenario, AValueThatWasReadOutlivesARivalFromATermInBetween) {
+  Script ring("abc");
+  ring.Connect("a");
+  ASSERT_EQ(ring.Put('a', "first"), "pending");
+  ring.Connect("bc");
+  ASSERT_TRUE(ring.Elect('b'));
+  ring.Connect("b");
+  ASSERT_EQ(ring.Put('b', "rival"), "pending");
+
+  ring.Connect("ac");
+  ASSERT_TRUE(ring.Elect('a'));
+  ASSERT_EQ(ring.Get('a'), "first");
+  ring.Connect("bc");
+  ASSERT_TRUE(ring.Elect('b'));
+  EXPECT_EQ(ring.Get('b'), "first");
+}
+
+TEST(ReplicationScenario, ADeposedLeaderServesNoOldValue) {
+  Script ring("abc");
+  ASSERT_EQ(ring.Put('a', "old"), "old");
+  ring.Connect("bc");
+  ASSERT_TRUE(ring.Elect('b'));
+  ASSERT_EQ(ring.Put('b', "new"), "new");
+  EXPECT_EQ(ring.Get('a'), "pending");
+}
+
+TEST(ReplicationScenario, ANewLeaderFindsAKeyThatItMissedBeforeTheViewShrinks) {
+  Script ring("abc", 1);
+  ring.Connect("ab");
+  ASSERT_EQ(ring.Put('a', "value"), "value");
+  ring.Want('c', "c");
+  ring.Connect("bc");
+  // Syncs take longer than changes of the view.
+  ring.filter = [](char, char, const peer::Replication& message) {
+    return !message.comparisons().empty();
+  };
+  ASSERT_TRUE(ring.Elect('c'));
+  EXPECT_EQ(ring.Voters('c'), "abc");
+  EXPECT_EQ(ring.Get('c'), "value");
+}
+
+}  // namespace
+}  // namespace chord

@@ -1,0 +1,186 @@
+#!/usr/bin/env python3
+"""Puts known protocol bugs into the real code, one at a time, and checks that each is caught.
+
+Each bug is one clause of docs/replication.md taken out. The checkout is never changed: a changed
+copy of one source file is compiled aside, and linked in ahead of the original. The named scenarios
+run first, and then seeds until one fails. Needs a build by tools/test.sh.
+"""
+
+import argparse
+import json
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+@dataclass(frozen=True)
+class Bug:
+    name: str
+    file: str
+    edits: dict[str, str]  # Old text, whose white space may vary, to new text.
+
+
+BUGS = [
+    Bug(
+        "the view comes only from promises",
+        "node/replication/elections.cc",
+        {
+            "if (vote.granted() || vote.term() > fragment.term) Count(": "Count(",
+            "if (!candidate.pre_vote && !vote.granted()) return": (
+                "if (!candidate.pre_vote && !vote.granted() && vote.term() > fragment.term) return"
+            ),
+            "if (!vote.granted()) return;": "",
+            "if (!Contains(candidate.granted, from))": (
+                "if (vote.granted() && !Contains(candidate.granted, from))"
+            ),
+        },
+    ),
+    Bug(
+        "order survives a restart",
+        "node/core/sessions.cc",
+        {"knows_this_run ? Verdict::kDeliver : Verdict::kRoutingOnly": "Verdict::kDeliver"},
+    ),
+    Bug(
+        "a write cancels settling",
+        "node/replication/operations.cc",
+        {"if (!leader.settling.empty()) EndSettling": "if (record.stamp() != record.revision()) EndSettling"},
+    ),
+    Bug(
+        "the leader counts itself only when durable",
+        "node/replication/feed.cc",
+        {"context_.outbox.OnceDurable(node).add_acks()": "context_.outbox.To(node).add_acks()"},
+    ),
+    Bug(
+        "an acknowledgement covers only its message",
+        "node/replication/feed.cc",
+        {"if (batch.round != ack.round())": "if (false)"},
+    ),
+    Bug(
+        # Replicas need the stamp's term, so the election's stamp stays, but counts for nothing.
+        "the view is stamped again on election",
+        "node/replication/elections.cc",
+        {
+            "constexpr int kMostDoublings = 3;": """constexpr int kMostDoublings = 3;
+                std::map<std::pair<Stamp, NodeList>, Stamp> old_stamps;
+                Stamp Rank(const View& view) {
+                  const auto old = old_stamps.find({view.stamp, view.voters});
+                  return old == old_stamps.end() ? view.stamp : old->second;
+                }""",
+            "Stamp(vote.view().stamp()) > candidate.view.stamp": "Rank(Decode(vote.view())) > Rank(candidate.view)",
+            "context_.ChangeView(fragment, std::move(view));": """const Stamp rank = Rank(view);
+                context_.ChangeView(fragment, std::move(view));
+                old_stamps[{fragment.view.stamp, fragment.view.voters}] = rank;""",
+        },
+    ),
+    Bug(
+        "a minority's record is stamped again",
+        "node/replication/operations.cc",
+        {
+            "context_.Count(Event::kKeyRestamped);": "leader.settled_keys.emplace(position);",
+            "Context::NextStamp(fragment), highest.revision()": "highest.stamp(), highest.revision()",
+        },
+    ),
+    Bug(
+        "reads are confirmed",
+        "node/replication/fragment.cc",
+        {"node == self || leader()->Of(node).confirmed >= round": "true"},
+    ),
+    Bug(
+        "sync covers keys that only others hold",
+        "node/replication/sync.cc",
+        {"if (Operations::IsSettled(fragment, entry.first) ||": "if (entry.first.stamp() == Stamp() || Operations::IsSettled(fragment, entry.first) ||"},
+    ),
+    Bug(
+        "sync removes extra records",
+        "node/replication/sync.cc",
+        {"feed_.Repair(fragment, member, own);": "if (own.stamp() != Stamp()) feed_.Repair(fragment, member, own);"},
+    ),
+    Bug(
+        "keys are on a quorum before a change",
+        "node/replication/steering.cc",
+        {"|| !fragment.AllSettled() || !fragment.view.HasQuorum(holds)": ""},
+    ),
+    Bug(
+        "purge waits for learners",
+        "node/replication/cleanup.cc",
+        {"if (!fragment.Holds(member, leader.barrier))": "if (!fragment.view.HasVoter(member.node)) continue; if (!fragment.Holds(member, leader.barrier))"},
+    ),
+    Bug(
+        "drop waits for a quorum",
+        "node/replication/steering.cc",
+        {"!leader.removed.empty() && fragment.ViewOnQuorum()": "!leader.removed.empty()"},
+    ),
+]
+
+
+def mutate(bug: Bug) -> str:
+    text = (ROOT / bug.file).read_text()
+    for old, new in bug.edits.items():
+        matches = list(re.finditer(r"\s+".join(map(re.escape, old.split())), text))
+        if len(matches) != 1:
+            sys.exit(f"{bug.name}: {len(matches)} places in {bug.file} match: {old}")
+        text = text[: matches[0].start()] + new + text[matches[0].end() :]
+    return text
+
+
+def compile_mutant(bug: Bug, build: Path, scratch: Path) -> Path:
+    source, mutant = scratch / "mutant.cc", scratch / "mutant.o"
+    source.write_text(mutate(bug))
+    units = json.loads((build / "compile_commands.json").read_text())
+    words = shlex.split(next(u["command"] for u in units if u["file"] == str(ROOT / bug.file)))
+    command = [*words[: words.index("-o")], "-w", "-o", str(mutant), "-c", str(source)]
+    subprocess.run(command, cwd=build, check=True)
+    return mutant
+
+
+def link(target: str, mutant: Path, build: Path) -> Path:
+    commands = subprocess.check_output(["ninja", "-t", "commands", "-s", target], cwd=build, text=True)
+    words = shlex.split(next(part for part in commands.split("&&") if " -o " in part))
+    program = mutant.with_name(Path(target).name)
+    at = words.index("-o")
+    words[at : at + 2] = [str(mutant), "-o", str(program)]
+    subprocess.run(words, cwd=build, check=True)
+    return program
+
+
+def hunt(mutant: Path, build: Path, seeds: int) -> str | None:
+    """Returns what caught the bug."""
+    searches = [
+        ("tests/sim_tests", ["--gtest_filter=*Scenario*"], r"\[  FAILED  \] (\S+)"),
+        ("bin/chord-sim", ["run", "--count", str(seeds), "--stop-at-failure"], r"(seed \d+ (?:failed|crashed).*)"),
+    ]
+    for target, arguments, verdict in searches:
+        program = link(target, mutant, build)
+        result = subprocess.run([program, *arguments], capture_output=True, text=True, check=False)
+        if found := re.search(verdict, result.stdout + result.stderr):
+            return found[1][:110]
+    return None
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--build", type=Path, default=ROOT / "build")
+    parser.add_argument("--seeds", type=int, default=3000, help="the most to try for each bug")
+    parser.add_argument("--only", default="", help="only the bugs whose name has this text")
+    arguments = parser.parse_args()
+    build: Path = arguments.build.resolve()
+
+    bugs = [bug for bug in BUGS if arguments.only in bug.name]
+    missed = 0
+    for bug in bugs:
+        with tempfile.TemporaryDirectory() as scratch:
+            catcher = hunt(compile_mutant(bug, build, Path(scratch)), build, arguments.seeds)
+        missed += catcher is None
+        print(f"without '{bug.name}': {catcher or 'NOT CAUGHT'}", flush=True)
+    print(f"{len(bugs) - missed} of {len(bugs)} bugs were caught")
+    return 0 if bugs and missed == 0 else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# The checks that are too long for CI: about an hour and a half on two cores.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+tools/install-deps.sh build test
+tools/build.sh build -DCHORD_BUILD_TESTS=ON
+tools/sim/mutants.py
+build/bin/chord-sim run --seed "${SEED:-1}" --count 100000
+build/bin/chord-chaos run --seed "${SEED:-1}" --duration 30m
