@@ -1,5 +1,6 @@
 #include "client/admin.h"
 
+#include <condition_variable>
 #include <set>
 #include <thread>
 
@@ -162,20 +163,22 @@ absl::Status Admin::Leave(bool force, const std::function<void(uint32_t)>& on_pr
   const auto stub = v1::Admin::NewStub(endpoints_->ChannelTo(*node));
   const auto reader = stub->Leave(&context, request);
 
-  std::atomic<Time> give_up_at = MonotonicNow() + timeout_;
+  // Other nodes lead most of the leaver's arcs, so work anywhere in the ring counts as progress.
   const std::jthread watchdog([&](const std::stop_token& stop) {
-    while (!stop.stop_requested() && MonotonicNow() < give_up_at.load()) {
-      std::this_thread::sleep_for(milliseconds(20));
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any sleeper;
+    for (uint64_t before = 0;
+         !sleeper.wait_for(lock, stop, timeout_, [&] { return stop.stop_requested(); });) {
+      const absl::StatusOr<std::vector<v1::NodeReport>> reports = Survey(kReportTimeout);
+      uint64_t work = 0;
+      for (const v1::NodeReport& report : reports.value_or(std::vector<v1::NodeReport>()))
+        work += report.work_done();
+      if (std::exchange(before, work) == work) return context.TryCancel();
     }
-    context.TryCancel();
   });
   v1::LeaveProgress last;
-  for (v1::LeaveProgress progress; reader->Read(&progress); last = progress) {
-    if (progress.arcs_left() == last.arcs_left() && progress.work_done() == last.work_done())
-      continue;
-    give_up_at = MonotonicNow() + timeout_;
-    on_progress(progress.arcs_left());
-  }
+  while (reader->Read(&last)) on_progress(last.arcs_left());
   const grpc::Status status = reader->Finish();
   if (status.error_code() != grpc::CANCELLED) return FromGrpc(status);
   return absl::DeadlineExceededError(

@@ -254,6 +254,7 @@ v1::NodeReport Member::Report() const {
   report.set_successors(router_.state().options.successors);
   report.set_caches_whole_ring(router_.state().caches_whole_ring());
   report.set_peers_contacted(router_.PeersContacted());
+  report.set_work_done(work_done_);
   ReportArcs(replicator_, report);
   return report;
 }
@@ -265,7 +266,6 @@ void Member::ReportWithCounts(std::function<void(v1::NodeReport)> done) {
 v1::LeaveProgress Member::LeaveProgress() const {
   v1::LeaveProgress progress;
   progress.set_arcs_left(departure_.ArcsLeft());
-  progress.set_work_done(work_done_);
   return progress;
 }
 

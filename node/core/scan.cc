@@ -3,40 +3,35 @@
 namespace chord {
 namespace {
 
-constexpr size_t kPageBytes = 1 << 20;
 constexpr int kMostArcsPerPage = 256;
 
 struct RingScan {
-  Page page;
-  size_t bytes = 0;
-  int arcs = 0;
+  PageBuilder builder;
   uint32_t limit = 0;
   Time deadline;
   Dispatcher::Callback done;
+  int arcs = 0;
 };
 
 void ScanNextArc(Dispatcher& dispatcher, const std::shared_ptr<RingScan>& scan) {
+  const Page& so_far = scan->builder.page();
   Request request{.kind = RequestKind::kScan,
-                  .subject = Record::Absent(scan->page.end),
-                  .limit = static_cast<uint32_t>(scan->limit - scan->page.records.size()),
+                  .subject = Record::Absent(so_far.end),
+                  .limit = static_cast<uint32_t>(scan->limit - so_far.records.size()),
                   .deadline = scan->deadline};
   dispatcher.Submit(std::move(request), [&dispatcher, scan](Result result) {
     if (!result.page && scan->arcs == 0) return scan->done(std::move(result));
-    bool full = !result.page || ++scan->arcs == kMostArcsPerPage;
+    Page& page = scan->builder.page();
     if (result.page) {
-      scan->page.end = std::move(result.page->end);
+      page.end = std::move(result.page->end);
       for (Record& record : result.page->records) {
-        if (scan->page.records.size() == scan->limit || scan->bytes >= kPageBytes) {
-          scan->page.end = record.position();
-          break;
-        }
-        scan->bytes += record.encoded().size();
-        scan->page.records.push_back(std::move(record));
+        if (!scan->builder.Add(std::move(record))) break;
+      }
+      if (++scan->arcs < kMostArcsPerPage && !scan->builder.full() && page.end < kLocalSpace) {
+        return ScanNextArc(dispatcher, scan);
       }
     }
-    full = full || scan->page.records.size() == scan->limit || scan->bytes >= kPageBytes;
-    if (!full && scan->page.end < kLocalSpace) return ScanNextArc(dispatcher, scan);
-    scan->done({.page = std::make_unique<Page>(std::move(scan->page))});
+    scan->done({.page = std::make_unique<Page>(std::move(page))});
   });
 }
 
@@ -44,10 +39,9 @@ void ScanNextArc(Dispatcher& dispatcher, const std::shared_ptr<RingScan>& scan) 
 
 void ScanRing(Dispatcher& dispatcher, Position from, uint32_t limit, Time deadline,
               Dispatcher::Callback done) {
-  ScanNextArc(dispatcher, std::make_shared<RingScan>(RingScan{.page = {.end = std::move(from)},
-                                                              .limit = limit,
-                                                              .deadline = deadline,
-                                                              .done = std::move(done)}));
+  PageBuilder builder({limit, kScanPageBytes}, std::move(from));
+  ScanNextArc(dispatcher, std::make_shared<RingScan>(
+                              RingScan{std::move(builder), limit, deadline, std::move(done)}));
 }
 
 }  // namespace chord

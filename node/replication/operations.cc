@@ -6,7 +6,6 @@ namespace chord {
 namespace {
 
 constexpr std::chrono::milliseconds kAskAgainAfter{200};
-constexpr size_t kScanPageBytes = 1 << 20;
 
 }  // namespace
 

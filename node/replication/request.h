@@ -30,6 +30,8 @@ enum class Outcome : uint8_t {
   kOverloaded = 6,
 };
 
+inline constexpr size_t kScanPageBytes = 1 << 20;
+
 struct Request {
   RequestKind kind = RequestKind::kGet;
   Record subject;      // The position and, for a put, the value.

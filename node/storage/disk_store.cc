@@ -12,8 +12,8 @@ namespace {
 // Each write is checked against each running scan.
 constexpr size_t kMaxRunningScans = 8;
 
-// Lays changes, oldest first, over a page.
-void Overlay(const std::vector<Record>& changes, Page& page) {
+// Lays changes, oldest first, over a page, which stays within its limits.
+void Overlay(const std::vector<Record>& changes, PageLimits limits, Page& page) {
   std::map<PositionView, const Record*> latest;
   for (const Record& change : changes) {
     if (change.position() < page.end) latest[change.position()] = &change;
@@ -28,7 +28,11 @@ void Overlay(const std::vector<Record>& changes, Page& page) {
     if (change->kind() != Record::Kind::kAbsent) merged.push_back(*change);
   }
   std::move(old, page.records.end(), std::back_inserter(merged));
-  page.records = std::move(merged);
+  PageBuilder builder(limits, page.end);
+  for (Record& record : merged) {
+    if (!builder.Add(std::move(record))) break;
+  }
+  page = std::move(builder.page());
 }
 
 }  // namespace
@@ -251,7 +255,7 @@ void DiskStore::StartScans() {
 }
 
 void DiskStore::FinishScan(std::list<PendingScan>::iterator scan, Page page) {
-  Overlay(scan->written, page);
+  Overlay(scan->written, scan->limits, page);
   const std::function<void(Page)> done = std::move(scan->done);
   scans_.erase(scan);
   done(std::move(page));

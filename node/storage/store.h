@@ -25,6 +25,31 @@ struct Page {
   Position end;
 };
 
+// Fills a page from records that come in order.
+class PageBuilder {
+ public:
+  PageBuilder(PageLimits limits, Position end) : limits_(limits), page_{.end = std::move(end)} {}
+
+  bool full() const { return page_.records.size() >= limits_.records || bytes_ >= limits_.bytes; }
+  Page& page() { return page_; }
+
+  // Returns false if the page is full, and then ends it before this record.
+  bool Add(Record record) {
+    if (full()) {
+      page_.end = record.position();
+      return false;
+    }
+    bytes_ += record.encoded().size();
+    page_.records.push_back(std::move(record));
+    return true;
+  }
+
+ private:
+  PageLimits limits_;
+  Page page_;
+  size_t bytes_ = 0;
+};
+
 // Of the records from the start of the arc that was asked for up to `end`.
 struct Summary {
   uint64_t live = 0;

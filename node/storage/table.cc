@@ -163,20 +163,14 @@ absl::StatusOr<Page> Table::Scan(const Arc& arc, PageLimits limits) const {
   options.fill_cache = false;
   const std::unique_ptr<rocksdb::Iterator> it(db_->NewIterator(options));
 
-  Page page{.end = arc.end};
-  size_t bytes = 0;
+  PageBuilder builder(limits, arc.end);
   for (it->Seek(arc.begin); it->Valid(); it->Next()) {
-    if (page.records.size() >= limits.records || bytes >= limits.bytes) {
-      page.end = it->key().ToString();
-      break;
-    }
     absl::StatusOr<Record> record = Decode(it->key().ToStringView(), it->value().ToStringView());
     if (!record.ok()) return record.status();
-    bytes += record->encoded().size();
-    page.records.push_back(std::move(*record));
+    if (!builder.Add(std::move(*record))) break;
   }
   CHORD_RETURN_IF_ERROR(Convert(it->status()));
-  return page;
+  return std::move(builder.page());
 }
 
 absl::StatusOr<Summary> Table::Summarize(const Arc& arc) {

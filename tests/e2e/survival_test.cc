@@ -53,6 +53,21 @@ TEST_F(SurvivalTest, ALeaveFailsNoRequest) {
   ExpectContents();
 }
 
+TEST_F(SurvivalTest, ALeaveThatIsHeldUpSaysSoAndGoesOnAfterARestart) {
+  FormLoadedRing(4, {"--repair-after", "1h"});
+  nodes_[3].Kill();
+  const Output stuck = Chord(nodes_[0], {"leave", "--timeout", "2s"});
+  EXPECT_EQ(stuck.status, 4);
+  EXPECT_THAT(stuck.err, HasSubstr("stopped making progress"));
+  nodes_[0].Kill();
+  nodes_[0].Start();
+  nodes_[3].Start();
+  EXPECT_EQ(nodes_[0].process->Wait(120s), 0);
+  nodes_[0].Kill();
+  WaitFor(3);
+  ExpectContents();
+}
+
 TEST_F(SurvivalTest, ARollingRestartFailsNoRequestAndMovesNoData) {
   FormLoadedRing(4);
   const json before = Status()["nodes"];

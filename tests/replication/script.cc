@@ -84,6 +84,7 @@ std::string Script::Submit(char node, Request request) {
   request.deadline = Time::max();
   request.ticket = ++last_ticket_;
   actors_[node]->replicator.Submit(std::move(request));
+  actors_[node]->replicator.Tick();
   Run();
   const auto result = actors_[node]->results.extract(last_ticket_);
   if (!result) return "pending";

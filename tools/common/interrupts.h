@@ -13,6 +13,10 @@ class Interrupts {
   Interrupts() {
     sigemptyset(&signals_);
     for (const int signal : {SIGINT, SIGTERM, SIGHUP}) sigaddset(&signals_, signal);
+    if (struct sigaction hang_up{};
+        sigaction(SIGHUP, nullptr, &hang_up) == 0 && hang_up.sa_handler == SIG_IGN) {
+      sigdelset(&signals_, SIGHUP);  // Under nohup.
+    }
     pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
   }
 

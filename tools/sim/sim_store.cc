@@ -72,18 +72,10 @@ void SimStore::Load(PositionView position, std::function<void(const Record&)> do
 }
 
 Page SimStore::Read(const Arc& arc, PageLimits limits) const {
-  Page page{.end = arc.end};
-  size_t bytes = 0;
-  for (auto it = records_.lower_bound(arc.begin); it != records_.end() && it->position() < arc.end;
-       ++it) {
-    if (page.records.size() >= limits.records || bytes >= limits.bytes) {
-      page.end = it->position();
-      break;
-    }
-    bytes += it->encoded().size();
-    page.records.push_back(*it);
-  }
-  return page;
+  PageBuilder builder(limits, arc.end);
+  auto it = records_.lower_bound(arc.begin);
+  while (it != records_.end() && it->position() < arc.end && builder.Add(*it)) ++it;
+  return std::move(builder.page());
 }
 
 void SimStore::Scan(const Arc& arc, PageLimits limits, std::function<void(Page)> done) {
