@@ -8,7 +8,7 @@
 
 namespace chord {
 
-absl::StatusOr<std::unique_ptr<Client>> Client::Create(ClientOptions options) {
+absl::StatusOr<std::unique_ptr<Client>> Client::Create(const ClientOptions& options) {
   if (absl::Status status = CheckAddresses(options.nodes); !status.ok()) return status;
   return std::unique_ptr<Client>(new Client(options));
 }

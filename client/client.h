@@ -85,7 +85,7 @@ class Client {
   using Timeout = std::optional<std::chrono::milliseconds>;
 
   // Fails only on a malformed address. Connections are made in the background.
-  static absl::StatusOr<std::unique_ptr<Client>> Create(ClientOptions options);
+  static absl::StatusOr<std::unique_ptr<Client>> Create(const ClientOptions& options);
 
   // Ends calls that are in flight, as Unavailable or Unknown, and runs their callbacks.
   ~Client();

@@ -134,6 +134,7 @@ std::vector<v1::Member> MembersOf(const std::vector<v1::NodeReport>& reports) {
   for (const v1::NodeReport& report : reports)
     members[ReporterOf(report)].set_state(v1::Member::UP);
   std::vector<v1::Member> list;
+  list.reserve(members.size());
   for (auto& [id, member] : members) list.push_back(std::move(member));
   return list;
 }

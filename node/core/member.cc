@@ -202,7 +202,7 @@ void Member::OnApplication(const peer::Packet& packet) {
     return Answer(packet, absl::UnavailableError("it is starting or stopping"));
   }
   const NodeId applicant = IdOf(application.node());
-  if (view_.Describe(applicant).leaving || !applicants_.insert(applicant).second) return;
+  if (!applicants_.insert(applicant).second) return;
   registry_.Admit(application.node(), application.token_count(),
                   [this, packet, applicant](const absl::StatusOr<Descriptor>& admitted) {
                     applicants_.erase(applicant);

@@ -13,6 +13,23 @@ auto FindMember(peer::StoredMembers& members, NodeId node) {
                          [node](const Descriptor& member) { return IdOf(member) == node; });
 }
 
+bool HasLeft(const Descriptor& node) { return node.phase() == Descriptor::LEFT; }
+
+// The latest leavers stay listed, so that an application which was delayed can't register one
+// again.
+absl::Status MarkLeft(peer::StoredMembers& members, NodeId node) {
+  constexpr int kLeaversListed = 256;
+  auto& nodes = *members.mutable_nodes();
+  const auto leaver = FindMember(members, node);
+  if (leaver == nodes.end() || HasLeft(*leaver)) return absl::OkStatus();
+  nodes.erase(leaver);
+  nodes.Add()->set_id(Raw(node));
+  nodes.rbegin()->set_phase(Descriptor::LEFT);
+  if (absl::c_count_if(nodes, HasLeft) > kLeaversListed)
+    nodes.erase(absl::c_find_if(nodes, HasLeft));
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 Record Registry::Found(const Descriptor& founder) {
@@ -38,6 +55,7 @@ void Registry::Admit(const Descriptor& node, uint32_t token_count,
 absl::Status Registry::AddMember(peer::StoredMembers& members, Descriptor& node,
                                  uint32_t count) const {
   if (const auto known = FindMember(members, IdOf(node)); known != members.nodes().end()) {
+    if (HasLeft(*known)) return absl::FailedPreconditionError("this node has left the ring");
     *node.mutable_tokens() = known->tokens();
     return absl::OkStatus();
   }
@@ -89,7 +107,7 @@ void Registry::StartLeave(NodeId node, bool force, Done done) {
 
 absl::Status Registry::MarkLeaving(peer::StoredMembers& members, NodeId node, bool force) const {
   const auto leaver = FindMember(members, node);
-  if (leaver == members.nodes().end() || leaver->phase() == Descriptor::LEAVING) {
+  if (leaver == members.nodes().end() || leaver->phase() != Descriptor::MEMBER) {
     return absl::OkStatus();
   }
   const RoutingState& ring = router_.state();
@@ -111,12 +129,7 @@ absl::Status Registry::MarkLeaving(peer::StoredMembers& members, NodeId node, bo
 }
 
 void Registry::FinishLeave(NodeId node, Done done) {
-  Enqueue({.change =
-               [node](peer::StoredMembers& members) {
-                 const auto leaver = FindMember(members, node);
-                 if (leaver != members.nodes().end()) members.mutable_nodes()->erase(leaver);
-                 return absl::OkStatus();
-               },
+  Enqueue({.change = [node](auto& members) { return MarkLeft(members, node); },
            .done = std::move(done)});
 }
 

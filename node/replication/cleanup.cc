@@ -77,6 +77,7 @@ bool Cleanup::Sweep(Fragment& fragment) {
                         Fragment& swept = context_.fragments.At(at);
                         Follower* state = swept.follower();
                         if (state == nullptr || state->sweeping.lock() != ticket) return;
+                        context_.store.PrefetchFor(page.records);
                         for (const Record& record : page.records) {
                           context_.Put(Record::Absent(record.position()));
                         }

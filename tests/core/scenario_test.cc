@@ -199,6 +199,28 @@ TEST_F(NodeScenario, AWipedNodeGetsItsTokenBackOnceTheOldOneIsDead) {
   Settle();
 }
 
+TEST_F(NodeScenario, ADelayedApplicationCantRegisterANodeThatHasLeft) {
+  FormRing(1);
+  Machine& founder = cluster_.machines[0];
+  std::optional<peer::Packet> application;
+  cluster_.network.filter = [&](size_t, size_t, const peer::Packet& packet) {
+    if (packet.has_application()) application = packet;
+    return Duration();
+  };
+  Machine& visitor = Join();
+  Settle();
+  visitor.Later({}, [&] { visitor.member()->Leave(true, [](const auto&) {}); });
+  ASSERT_TRUE(cluster_.scheduler.RunUntil(seconds(10), [&] { return visitor.has_left(); }));
+
+  absl::Status last_leave;
+  founder.Later({}, [&] { founder.node()->Receive(*application); });
+  founder.Later(seconds(1), [&] {
+    founder.member()->Leave(true, [&](const auto& status) { last_leave = status; });
+  });
+  cluster_.scheduler.RunFor(seconds(2));
+  EXPECT_THAT(last_leave.ToString(), testing::HasSubstr("the last node"));
+}
+
 TEST_F(NodeScenario, OfTwoInitsAtOnceAtMostOneFoundsARing) {
   options_.join = {"first:1", "second:1"};
   int founded = 0;

@@ -51,11 +51,10 @@ TEST_F(CliTest, KeysAndValuesAreJustText) {
 
 TEST_F(CliTest, TheNodeMayComeFromTheEnvironmentOrFollowTheCommand) {
   FormRing(1);
-  const std::string chord = CHORD_BIN_DIR "/chord";
   const std::string nodes = NewLoopbackAddress() + "," + nodes_[0].address;
-  EXPECT_EQ(Run({"env", "CHORD_NODE=" + nodes, chord, "put", "k", "v"}).status, 0);
-  EXPECT_EQ(Run({chord, "get", "--node", nodes, "k"}).out, "v");
-  EXPECT_EQ(Run({"env", "CHORD_NODE=typo", chord, "get", "k"}).status, 2);
+  EXPECT_EQ(Run({"env", "CHORD_NODE=" + nodes, kChord, "put", "k", "v"}).status, 0);
+  EXPECT_EQ(Run({kChord, "get", "--node", nodes, "k"}).out, "v");
+  EXPECT_EQ(Run({"env", "CHORD_NODE=typo", kChord, "get", "k"}).status, 2);
 }
 
 TEST_F(CliTest, AnOversizedKeyOrValueIsRefused) {
@@ -109,14 +108,10 @@ TEST_F(CliTest, LocalBringsItsDataBack) {
   while (!free(port) || !free(port + 1) || !free(port + 2) || !free(port + 3)) port += 4;
   const TestNode first{.address = "127.0.0.1:" + std::to_string(port)};
   const TestNode last{.address = "127.0.0.1:" + std::to_string(port + 3)};
-  const Args command = {CHORD_BIN_DIR "/chord",
-                        "local",
-                        "--nodes",
-                        "4",
-                        "--port",
-                        std::to_string(port),
-                        "--dir",
-                        scratch_.path() / "local ring"};
+  const Args command = {kChord,    "local",
+                        "--nodes", "4",
+                        "--port",  std::to_string(port),
+                        "--dir",   scratch_.path() / "local ring"};
 
   for (int run = 0; run < 2; ++run) {
     const std::string log = scratch_.path() / std::to_string(run);

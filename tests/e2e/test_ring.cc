@@ -36,7 +36,7 @@ bool Eventually(const std::function<bool()>& condition) {
 }
 
 void TestNode::Start() {
-  Args command = {CHORD_BIN_DIR "/chordd", "--data-dir", dir, "--listen", address};
+  Args command = {kChordd, "--data-dir", dir, "--listen", address};
   if (!join.empty()) command.insert(command.end(), {"--join", join});
   command.insert(command.end(), flags.begin(), flags.end());
   const std::string log = dir.string() + ".log";
@@ -106,7 +106,7 @@ Output RingTest::Run(const Args& command, const std::string& input) {
 }
 
 Output RingTest::Chord(const TestNode& through, Args args, const std::string& input) {
-  args.insert(args.begin(), {CHORD_BIN_DIR "/chord", "--node", through.address});
+  args.insert(args.begin(), {kChord, "--node", through.address});
   return Run(args, input);
 }
 

@@ -22,6 +22,9 @@ using testing::HasSubstr;
 using namespace std::
     chrono_literals;  // NOLINT(google-build-using-namespace,google-global-names-in-headers)
 
+inline constexpr const char* kChord = CHORD_BIN_DIR "/chord";
+inline constexpr const char* kChordd = CHORD_BIN_DIR "/chordd";
+
 struct Output {
   int status = -1;
   std::string out;

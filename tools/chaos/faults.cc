@@ -34,7 +34,7 @@ std::optional<Injected> Restart(ChaosRing& ring, Seat& victim, Random&) {
   victim.process->Signal(SIGTERM);
   return Injected{victim.name(), [&] {
                     // One that is still starting has no handler yet.
-                    const std::optional<int> status = victim.process->Wait(seconds(30));
+                    const int status = victim.process->Wait(seconds(30)).value_or(-1);
                     if (status == 0 || status == 128 + SIGTERM) return ring.Start(victim);
                     return absl::InternalError(victim.name() + " didn't stop cleanly");
                   }};

@@ -140,7 +140,7 @@ class Proxy::Impl {
 
   // All but `io` belong to the thread.
   std::map<std::pair<size_t, size_t>, LinkState> links;
-  const LinkState client_link;
+  const LinkState client_link{};
   asio::io_context io;
   std::list<tcp::acceptor> acceptors;
   std::vector<pid_t> processes;

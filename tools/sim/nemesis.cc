@@ -173,7 +173,8 @@ bool Nemesis::MayWipe(Machine& victim) {
   for (Machine& machine : cluster_.machines) {
     auto views = StoredViews(machine.disk.records);
     if (machine.running()) views.merge(StoredViews(machine.store().records()));
-    for (const auto& [begin, view] : views) {
+    for (const auto& stored : views) {
+      const View& view = stored.second;
       if (!view.Names(machine.id()) || !view.Names(victim.id())) continue;
       if (view.voters.size() < 3 ||
           absl::c_any_of(wiped_, [&](NodeId n) { return view.Names(n); })) {
