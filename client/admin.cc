@@ -42,7 +42,8 @@ absl::StatusOr<std::string> PickNode(Endpoints& endpoints, Duration timeout, boo
 }  // namespace
 
 Admin::Admin(std::vector<std::string> nodes, milliseconds timeout)
-    : endpoints_(std::make_unique<Endpoints>(std::move(nodes))),
+    : only_node_(nodes.size() == 1 ? nodes[0] : ""),
+      endpoints_(std::make_unique<Endpoints>(std::move(nodes))),
       timeout_(Millis(Bounded(timeout))) {}
 
 Admin::~Admin() = default;
@@ -56,6 +57,9 @@ absl::StatusOr<v1::RingSettings> Admin::Init(const v1::InitRequest& request) {
       endpoints_->Call(*node, timeout_ + kSeedCheck, [&](auto channel, auto& context) {
         return v1::Admin::NewStub(channel)->Init(&context, request, &response);
       });
+  if (absl::IsUnavailable(status)) {
+    return absl::UnknownError(std::string(status.message()) + "; it may have founded the ring");
+  }
   if (!status.ok()) return status;
   return response.settings();
 }
@@ -155,6 +159,9 @@ absl::StatusOr<RingStatus> Admin::Wait(size_t nodes) {
 }
 
 absl::Status Admin::Leave(bool force, const std::function<void(uint32_t)>& on_progress) {
+  if (only_node_.empty()) {
+    return absl::InvalidArgumentError("a leave can't be undone, so name exactly one node for it");
+  }
   const absl::StatusOr<std::string> node = PickNode(*endpoints_, timeout_, true);
   if (!node.ok()) return node.status();
   v1::LeaveRequest request;
@@ -180,6 +187,11 @@ absl::Status Admin::Leave(bool force, const std::function<void(uint32_t)>& on_pr
   v1::LeaveProgress last;
   while (reader->Read(&last)) on_progress(last.arcs_left());
   const grpc::Status status = reader->Finish();
+  if (status.error_code() == grpc::UNAVAILABLE || status.error_code() == grpc::ABORTED) {
+    return absl::UnknownError(fmt::format(
+        "lost the node at {} ({}). If it had begun to leave, it will go on when it restarts", *node,
+        status.error_message()));
+  }
   if (status.error_code() != grpc::CANCELLED) return FromGrpc(status);
   return absl::DeadlineExceededError(
       fmt::format("the node at {} has stopped making progress, with {} arc(s) to hand over. It "

@@ -32,7 +32,8 @@ class Admin {
   absl::StatusOr<RingStatus> Wait(size_t nodes);
 
   // Returns once the node has left, however long that takes while it makes progress. If it makes
-  // none for `timeout`, this returns DeadlineExceeded, and the node goes on trying.
+  // none for `timeout`, this returns DeadlineExceeded, and the node goes on trying; Unknown means
+  // that the node was lost meanwhile. It takes an Admin of exactly one node.
   absl::Status Leave(bool force, const std::function<void(uint32_t arcs_left)>& on_progress);
 
  private:
@@ -41,6 +42,7 @@ class Admin {
   std::vector<v1::NodeReport> Ask(const std::vector<v1::NodeDescriptor>& nodes, bool count_keys,
                                   std::chrono::milliseconds timeout);
 
+  std::string only_node_;  // Empty if there are several.
   std::unique_ptr<Endpoints> endpoints_;
   std::chrono::milliseconds timeout_;
 };

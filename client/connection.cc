@@ -205,6 +205,7 @@ void Connection::Lose(OpRef op, const std::string& cause) {
 
 Time Connection::Expire(Time now) {
   const std::string cause = fmt::format("the node at {} didn't answer in time", address_);
+  const bool silent = Stalled(now);
   Time earliest = Time::max();
   for (OpRef& op : sent_) {
     if (op.call == nullptr) continue;
@@ -224,6 +225,8 @@ Time Connection::Expire(Time now) {
       owner_.Finish(op);
     }
   }
+  // Nothing is lost by starting afresh, and then nothing is sent until the node shows itself.
+  if (silent && unanswered_ == 0) Abort();
   return earliest;
 }
 

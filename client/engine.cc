@@ -11,6 +11,8 @@ namespace {
 using std::chrono::milliseconds;
 
 constexpr milliseconds kTick{20};
+// Beyond a stall, before a leader is bypassed: it may only be busy.
+constexpr milliseconds kPatience{700};
 constexpr milliseconds kFetchGap{100};
 constexpr milliseconds kFetchTimeout{1000};
 constexpr size_t kMaxUnfinishedOps = 1 << 20;
@@ -199,7 +201,7 @@ void Engine::Route(Time now) {
   std::optional<Connection*> fallback;
   std::erase_if(unrouted_, [&](OpRef op) {
     Connection* connection = LeaderOf(op.op());
-    if (connection == nullptr || !connection->Usable(now)) {
+    if (connection == nullptr || !connection->Usable(now) || connection->Stalled(now - kPatience)) {
       if (!fallback) fallback = AnyUsable(now);
       connection = *fallback;
     }

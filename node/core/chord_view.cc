@@ -23,6 +23,7 @@ RingView::Peer ChordView::Describe(NodeId node) const {
   if (known == nullptr) return {};
   return {.known = true,
           .leaving = known->phase() != Descriptor::MEMBER,
+          .forced = known->forced(),
           .stopping = known->stopping()};
 }
 

@@ -24,11 +24,11 @@ void Departure::Publish() {
 
 void Departure::Leave(bool force, Registry::Done started) {
   registry_.StartLeave(identity_.id(), force,
-                       [this, started = std::move(started)](const absl::Status& status) {
-                         if (status.ok() && identity_.descriptor().phase() == Descriptor::MEMBER) {
+                       [this, force, started = std::move(started)](const absl::Status& status) {
+                         if (status.ok() && identity_.descriptor().phase() != Descriptor::LEFT) {
                            surroundings_.Info("leaving the ring: handing over all data");
                            if (stage_ == Stage::kStaying) stage_ = Stage::kLeaving;
-                           identity_.SetPhase(Descriptor::LEAVING);
+                           identity_.SetLeaving(force);
                            identity_.Save();
                            Publish();
                          }
@@ -65,7 +65,7 @@ void Departure::Tick() {
     case Stage::kDeregistered:
       // A leader that hadn't heard of the leave may have added this node meanwhile.
       if (ArcsLeft() != 0) return;
-      identity_.SetPhase(Descriptor::LEFT);
+      identity_.SetLeft();
       Publish();
       return BeginFarewell();
     case Stage::kStopping:

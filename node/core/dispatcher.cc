@@ -19,6 +19,13 @@ constexpr milliseconds kFirstRest{5};
 constexpr int kMostRestDoublings = 5;
 constexpr int kMostRepeats = 3;
 constexpr milliseconds kReturnTrip{100};
+constexpr size_t kMostBacklog = 32 << 20;
+
+bool IsBulky(const Request& request, const Result& result) {
+  constexpr size_t kBulkyBytes = 1 << 10;
+  return result.page ||
+         (!request.writes() && result.record && result.record.value().size() > kBulkyBytes);
+}
 
 }  // namespace
 
@@ -58,7 +65,12 @@ Dispatcher::Slot* Dispatcher::Find(uint64_t ticket, State state) {
 }
 
 void Dispatcher::Finish(Slot& slot, Result result) {
-  if (slot.origin != NodeId::kNone) AnswerOrigin(slot, result);
+  if (slot.origin != NodeId::kNone) {
+    // Requests are small, so only this keeps large answers from burying the link. It asks again.
+    if (IsBulky(slot.request, result) && Backlog(slot.origin) > kMostBacklog)
+      result = {.outcome = Outcome::kNotLeader};
+    AnswerOrigin(slot, result);
+  }
   result.hops = slot.hops;
   const Callback done = std::move(slot.done);
   bytes_ -= slot.request.subject.encoded().size();
@@ -209,9 +221,18 @@ bool Dispatcher::Locate(Slot& slot) {
 
 peer::Forwarding& Dispatcher::MessageTo(NodeId node, size_t bytes) {
   Outgoing& outgoing = outgoing_[node];
-  if (outgoing.bytes > kMessageBytes) full_.emplace_back(node, std::exchange(outgoing, {}).message);
+  if (outgoing.bytes > kMessageBytes) {
+    full_.emplace_back(node, std::exchange(outgoing.message, {}));
+    outgoing.full_bytes += std::exchange(outgoing.bytes, 0);
+  }
   outgoing.bytes += bytes;
   return outgoing.message;
+}
+
+size_t Dispatcher::Backlog(NodeId node) const {
+  const auto outgoing = outgoing_.find(node);
+  return surroundings_.environment.Backlog(router_.state().liveness.AddressOf(node)) +
+         (outgoing == outgoing_.end() ? 0 : outgoing->second.bytes + outgoing->second.full_bytes);
 }
 
 void Dispatcher::Forward(Slot& slot, NodeId to) {

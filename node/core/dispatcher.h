@@ -65,6 +65,7 @@ class Dispatcher {
   struct Outgoing {
     peer::Forwarding message;
     size_t bytes = 0;
+    size_t full_bytes = 0;  // Of this turn's earlier messages.
   };
 
   Slot* Allocate(Request request);
@@ -86,6 +87,7 @@ class Dispatcher {
   void OnResult(const peer::ForwardedResult& forwarded);
   void AnswerOrigin(const Slot& slot, const Result& result);
   peer::Forwarding& MessageTo(NodeId node, size_t bytes);
+  size_t Backlog(NodeId node) const;
 
   Surroundings& surroundings_;
   Router& router_;

@@ -23,6 +23,8 @@ class Environment {
 
   // May lose, delay or reorder the packet.
   virtual void Send(const std::string& address, peer::Packet packet) = 0;
+  // How many bytes are waiting to go to that address.
+  virtual size_t Backlog(const std::string& /*address*/) const { return 0; }
   virtual void Log(Severity severity, const std::string& message) = 0;
   // The node is done: it has stopped or left (OK), or must not go on. Whatever it has committed
   // should be made durable, and it must not be called again after this turn. NotFound means that

@@ -62,17 +62,24 @@ void Identity::MarkOutdated() {
   Save();
 }
 
-void Identity::SetPhase(Descriptor::Phase phase) {
-  Descriptor& node = *stored_.mutable_node();
-  node.set_phase(phase);
-  if (phase == Descriptor::LEFT) node.clear_tokens();
-  node.set_version(node.version() + 1);
+Descriptor& Identity::NextVersion() {
+  stored_.mutable_node()->set_version(descriptor().version() + 1);
+  return *stored_.mutable_node();
 }
 
-void Identity::SetStopping() {
-  stored_.mutable_node()->set_stopping(true);
-  stored_.mutable_node()->set_version(descriptor().version() + 1);
+void Identity::SetLeaving(bool forced) {
+  Descriptor& node = NextVersion();
+  node.set_phase(Descriptor::LEAVING);
+  node.set_forced(node.forced() || forced);
 }
+
+void Identity::SetLeft() {
+  Descriptor& node = NextVersion();
+  node.set_phase(Descriptor::LEFT);
+  node.clear_tokens();
+}
+
+void Identity::SetStopping() { NextVersion().set_stopping(true); }
 
 void Identity::Save() { SaveLocal(store_, kName, stored_); }
 

@@ -40,12 +40,15 @@ class Identity {
   void MarkOutdated();
 
   // These give the descriptor its next version.
-  void SetPhase(Descriptor::Phase phase);
+  void SetLeft();
+  void SetLeaving(bool forced);
   void SetStopping();
 
   void Save();
 
  private:
+  Descriptor& NextVersion();
+
   Store& store_;
   peer::StoredIdentity stored_;
   peer::Run run_;

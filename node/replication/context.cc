@@ -8,6 +8,8 @@ namespace {
 // Long enough for an election or a hand-over; after it, the request looks for a leader elsewhere.
 constexpr std::chrono::milliseconds kLongestHold{250};
 
+constexpr int kRoundBitsPerRun = 42;
+
 Position RecordPosition(PositionView begin) { return LocalPosition("arc/").append(begin); }
 
 Record Encode(const Fragment& fragment) {
@@ -19,9 +21,9 @@ Record Encode(const Fragment& fragment) {
 
 }  // namespace
 
-Context::Context(NodeId self_id, size_t replica_count, const ReplicationOptions& tuning,
-                 const Clock& node_clock, Random& node_random, Store& node_store,
-                 RingView& ring_view)
+Context::Context(NodeId self_id, uint64_t boot, size_t replica_count,
+                 const ReplicationOptions& tuning, const Clock& node_clock, Random& node_random,
+                 Store& node_store, RingView& ring_view)
     : self(self_id),
       replicas(replica_count),
       options(tuning),
@@ -29,7 +31,8 @@ Context::Context(NodeId self_id, size_t replica_count, const ReplicationOptions&
       random(node_random),
       store(node_store),
       ring(ring_view),
-      fragments(Fragment{.arc = Arc::WholeRing()}) {
+      fragments(Fragment{.arc = Arc::WholeRing()}),
+      round(boot << kRoundBitsPerRun) {
   const Position prefix = RecordPosition("");
   for (const Record& record : store.local_records()) {
     if (!record.position().starts_with(prefix)) continue;

@@ -16,7 +16,7 @@ namespace chord {
 // The state that the parts of a Replicator share, and the changes to it that several of them make.
 struct Context {
   // Loads the fragments from the store. A restarted node leads nothing.
-  Context(NodeId self_id, size_t replica_count, const ReplicationOptions& tuning,
+  Context(NodeId self_id, uint64_t boot, size_t replica_count, const ReplicationOptions& tuning,
           const Clock& node_clock, Random& node_random, Store& node_store, RingView& ring_view);
 
   Time now() const { return clock.now; }
@@ -67,7 +67,9 @@ struct Context {
   IntervalMap<Fragment> fragments;
   Outbox outbox;
   std::vector<Answer> answers;
-  Round round = 1;  // The one that is being gathered.
+  // The one that is being gathered. Each run starts above all earlier ones, since a replica's slow
+  // disk may release an answer long after the run that asked is gone.
+  Round round;
   Lsn last_change = 0;
   EventCounts events{};
   bool any_restless = false;

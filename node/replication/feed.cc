@@ -11,7 +11,7 @@ using std::chrono::milliseconds;
 
 constexpr milliseconds kSlowAck{100};
 constexpr size_t kMissedKeyOverhead = 48;
-constexpr int kLoadsAtOnce = 256;
+constexpr size_t kMostLoads = 256;
 
 }  // namespace
 
@@ -89,24 +89,30 @@ void Feed::CatchUp(Fragment& fragment) {
 
 void Feed::Resend(Fragment& fragment, Progress& member) {
   Ticket loading;
-  int loads = 0;
-  for (auto it = member.missed.begin();
-       it != member.missed.end() && loads < kLoadsAtOnce && HasRoom(member.node);) {
+  for (auto it = member.missed.begin(); it != member.missed.end() && HasRoom(member.node);) {
     if (const Record record = context_.store.Peek(*it)) {
       it = member.missed.erase(it);
       Repair(fragment, member, record);
       continue;
     }
-    if (loads++ == 0) member.loading = loading = NewTicket();
-    context_.store.Load(
-        *it++, [this, loading, node = member.node, term = fragment.term](const Record& record) {
-          Fragment* led = context_.Led(record.position(), term);
-          Progress* lagging = led != nullptr ? led->leader()->Find(node) : nullptr;
-          if (lagging == nullptr) return;
-          if (lagging->missed.erase(record.position()) != 0) Repair(*led, *lagging, record);
-          context_.Touch(*led);
-        });
+    const Ticket slot = loads_.Take(fragment);
+    if (!slot) return;
+    if (!loading) member.loading = loading = NewTicket();
+    context_.store.Load(*it++, [this, slot, loading, node = member.node, term = fragment.term](
+                                   const Record& record) { OnLoaded(node, term, record); });
   }
+}
+
+void Feed::OnLoaded(NodeId node, Term term, const Record& record) {
+  loaded_bytes_ = std::max(record.encoded().size(), loaded_bytes_ - loaded_bytes_ / 64);
+  loads_.set_count(
+      std::clamp<size_t>(context_.options.window_bytes / loaded_bytes_, 1, kMostLoads));
+  Fragment* fragment = context_.Led(record.position(), term);
+  Progress* member = fragment != nullptr ? fragment->leader()->Find(node) : nullptr;
+  if (member == nullptr) return;
+  if (HasRoom(node) && member->missed.erase(record.position()) != 0)
+    Repair(*fragment, *member, record);
+  context_.Touch(*fragment);
 }
 
 // Just enough voters for a quorum: those with the least to answer, and otherwise the same ones for

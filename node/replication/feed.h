@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "node/replication/context.h"
+#include "node/replication/slots.h"
 
 namespace chord {
 
@@ -31,6 +32,7 @@ class Feed {
   void OnPeerLost(NodeId node);
   void OnRingChanged();
 
+  void WakeWaiting() { loads_.WakeWaiting(context_); }
   void Tick();
   // Ends the round.
   void Flush();
@@ -61,6 +63,7 @@ class Feed {
   Channel& ChannelTo(NodeId node);
   void Send(Fragment& fragment, Progress& member, const Record& record);
   void Miss(Fragment& fragment, Progress& member, PositionView position);
+  void OnLoaded(NodeId node, Term term, const Record& record);
   void Resend(Fragment& fragment, Progress& member);
   NodeList Confirmers(const Fragment& fragment);
   void AddClaims(Fragment& fragment);
@@ -75,6 +78,9 @@ class Feed {
 
   Context& context_;
   std::map<NodeId, Channel> channels_;
+  // About a window of missed records is read from disk at a time, going by their recent sizes.
+  Slots loads_{1};
+  size_t loaded_bytes_ = 0;
 };
 
 }  // namespace chord

@@ -85,7 +85,8 @@ struct Settling {
   Record own;
   std::vector<std::pair<NodeId, Record>> copies;
   std::vector<Request> requests;
-  Time asked_at;
+  int asks = 0;
+  Time ask_again_at;
 };
 
 // One comparison of an arc with some members: by its digest, or else of one page, by buckets.

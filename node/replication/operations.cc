@@ -19,7 +19,8 @@ bool Operations::MustWait(Fragment& fragment, const Request& request) {
   // Without a quorum in sight, a write that isn't begun can still be refused cleanly.
   if (!leader->established || !leader->quorum_up || leader->hand_over) return true;
   if (request.kind == RequestKind::kScan) return request.position() >= leader->settled_to;
-  return request.writes() && !feed_.HasRoom(context_.self);
+  const auto has_room = [this](NodeId node) { return feed_.HasRoom(node); };
+  return request.writes() && !(has_room(context_.self) && fragment.view.HasQuorum(has_room));
 }
 
 void Operations::Execute(Request request, Record current) {
@@ -139,9 +140,11 @@ Settling& Operations::Settle(Fragment& fragment, const Record& own) {
 }
 
 void Operations::AskForCopies(Fragment& fragment, Settling& settling) {
-  settling.asked_at = context_.now();
+  // Each answer may be a large value, so it must not ask faster than they can come.
+  settling.ask_again_at = context_.now() + kAskAgainAfter * (1 << std::min(settling.asks++, 4));
   for (const NodeId voter : fragment.view.voters) {
-    if (voter == context_.self || !context_.IsUp(voter)) continue;
+    const auto is_its = [voter](const auto& copy) { return copy.first == voter; };
+    if (absl::c_any_of(settling.copies, is_its) || !context_.IsUp(voter)) continue;
     context_.ring.Expect(voter);
     peer::Fetch& fetch = *context_.outbox.To(voter).add_fetches();
     fetch.set_position(settling.own.position().data(), settling.own.position().size());
@@ -247,7 +250,7 @@ void Operations::Expire(Fragment& fragment) {
                 [&](const PendingScan& scan) { return bounce_if_late(scan.request); });
   for (auto& [position, settling] : leader.settling) {
     std::erase_if(settling.requests, bounce_if_late);
-    if (context_.now() - settling.asked_at >= kAskAgainAfter) AskForCopies(fragment, settling);
+    if (context_.now() >= settling.ask_again_at) AskForCopies(fragment, settling);
   }
 }
 

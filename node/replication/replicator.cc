@@ -7,9 +7,10 @@ constexpr std::chrono::seconds kAuditEvery{1};
 
 }  // namespace
 
-Replicator::Replicator(NodeId self, size_t replicas, const ReplicationOptions& options,
-                       const Clock& clock, Random& random, Store& store, RingView& ring)
-    : context_(self, replicas, options, clock, random, store, ring),
+Replicator::Replicator(NodeId self, uint64_t boot, size_t replicas,
+                       const ReplicationOptions& options, const Clock& clock, Random& random,
+                       Store& store, RingView& ring)
+    : context_(self, boot, replicas, options, clock, random, store, ring),
       replica_(context_),
       elections_(context_),
       feed_(context_),
@@ -115,6 +116,7 @@ void Replicator::ReviewDue() {
       Fragment& fragment = context_.fragments.At(position);
       if (std::exchange(fragment.review_due, false)) Review(fragment);
     }
+    feed_.WakeWaiting();
     sync_.WakeWaiting();
     cleanup_.WakeWaiting();
   } while (!context_.reviews_due.empty());

@@ -21,8 +21,9 @@ namespace chord {
 // sender's messages in order, though it may lose some.
 class Replicator {
  public:
-  Replicator(NodeId self, size_t replicas, const ReplicationOptions& options, const Clock& clock,
-             Random& random, Store& store, RingView& ring);
+  // `boot` must grow with each start of the node.
+  Replicator(NodeId self, uint64_t boot, size_t replicas, const ReplicationOptions& options,
+             const Clock& clock, Random& random, Store& store, RingView& ring);
 
   // Makes this node the only voter of every point of a new ring.
   void FoundRing();

@@ -26,6 +26,7 @@ class RingView {
   struct Peer {
     bool known = false;
     bool leaving = false;   // Or has left.
+    bool forced = false;    // Leaving, even if nobody replaces it.
     bool stopping = false;  // About to restart.
   };
 

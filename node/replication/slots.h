@@ -16,6 +16,7 @@ class Slots {
     waiting_.insert(fragment.arc.begin);
     return nullptr;
   }
+  void set_count(size_t count) { count_ = count; }
   Ticket TakeRegardless() const { return ticket_; }
 
   void WakeWaiting(Context& context) {

@@ -136,7 +136,7 @@ bool Steering::ChangeVoters(Fragment& fragment) {
   return true;
 }
 
-// A failure only ever replaces a voter. Only a leave with nobody to take over shrinks a view.
+// A failure only ever replaces a voter. Only a forced leave shrinks a view.
 NodeId Steering::SpareVoter(const Fragment& fragment) {
   const NodeList& wanted = fragment.leader()->goal->voters;
   const bool surplus = fragment.view.voters.size() > context_.replicas;
@@ -146,9 +146,9 @@ NodeId Steering::SpareVoter(const Fragment& fragment) {
   NodeId spare = NodeId::kNone;
   std::tuple<bool, bool, bool> worst;
   for (const NodeId voter : fragment.view.voters) {
-    const bool leaving = context_.ring.Describe(voter).leaving;
-    if (Contains(wanted, voter) || !(surplus || (leaving && all_placed))) continue;
-    const std::tuple rank(!context_.IsUp(voter), leaving, voter != context_.self);
+    const RingView::Peer peer = context_.ring.Describe(voter);
+    if (Contains(wanted, voter) || !(surplus || (peer.forced && all_placed))) continue;
+    const std::tuple rank(!context_.IsUp(voter), peer.leaving, voter != context_.self);
     if (spare == NodeId::kNone || rank > worst) std::tie(spare, worst) = std::tie(voter, rank);
   }
   return spare;

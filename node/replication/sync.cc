@@ -166,7 +166,10 @@ bool Sync::Collect(Fragment& fragment, SyncStep& step) {
                           ? absl::c_any_of(step.replies, [](const auto& r) { return r.second; })
                           : fragment.view.HasQuorum(replied);
   std::erase_if(step.replies, [&](const auto& reply) {
-    return !reply.second && ((overdue && enough) || !context_.IsUp(reply.first));
+    if (reply.second || (context_.IsUp(reply.first) && !(overdue && enough))) return false;
+    // Or a slow member would send everyone back to digests for ever.
+    if (overdue) fragment.leader()->Find(reply.first)->summarized = true;
+    return true;
   });
   bool complete = true;
   for (const auto& [node, reply] : step.replies) {

@@ -49,7 +49,7 @@ class Sync {
   Operations& operations_;
   Slots page_slots_;
   Slots digest_slots_;
-  uint64_t last_step_ = 0;
+  uint64_t last_step_ = context_.round;  // Unique across runs, as rounds are.
 };
 
 }  // namespace chord

@@ -8,6 +8,7 @@ namespace {
 
 constexpr size_t kMaxUnanswered = 16384;
 constexpr size_t kMaxRunningBytes = 16 << 20;
+constexpr size_t kMaxResultBytes = 64 << 20;
 constexpr size_t kResponseBytes = 1 << 20;
 constexpr size_t kPrefetchedAtOnce = 128;
 constexpr size_t kResultOverhead = 24;
@@ -74,8 +75,28 @@ void BatchStream::OnRead(bool ok) {
 
 void BatchStream::StartAll(Member& member) {
   member.Prefetch(requests_);
-  for (Request& request : requests_) Start(member, std::move(request));
+  for (Request& request : requests_) {
+    if (waiting_.empty() && HasRoom()) {
+      Start(member, std::move(request));
+    } else {
+      waiting_.push_back(std::move(request));
+    }
+  }
   requests_.clear();
+}
+
+bool BatchStream::HasRoom() const {
+  return (running_ + ready_.size()) * value_bytes_ < kMaxResultBytes;
+}
+
+void BatchStream::OnWritten(bool ok) {
+  writing_ = false;
+  output_failed_ = output_failed_ || !ok;
+  for (; !waiting_.empty() && HasRoom() && !output_failed_ && !host_.closing();
+       waiting_.pop_front()) {
+    Start(**host_.Serving(), std::move(waiting_.front()));
+  }
+  Wake();
 }
 
 void BatchStream::Start(Member& member, Request request) {
@@ -115,10 +136,11 @@ void BatchStream::Proceed() {
     return;
   }
   if (output_failed_) ready_.clear();
+  if (output_failed_ || host_.closing()) waiting_.clear();
   if (!writing_ && !ready_.empty()) Write();
 
   input_ended_ = input_ended_ || output_failed_ || host_.closing();
-  if (!input_ended_ && !reading_ && running_ + ready_.size() < kMaxUnanswered &&
+  if (!input_ended_ && !reading_ && waiting_.empty() && running_ + ready_.size() < kMaxUnanswered &&
       running_bytes_ < kMaxRunningBytes) {
     reading_ = true;
     stream_.Read(&request_, &on_read_);
@@ -136,6 +158,7 @@ void BatchStream::Write() {
   for (size_t bytes = 0; !ready_.empty() && bytes < kResponseBytes; ready_.pop_front()) {
     v1::OperationResult& result = *response_.add_results();
     Fill(ready_.front(), result);
+    value_bytes_ = std::max(result.value().size(), value_bytes_ - value_bytes_ / 64);
     bytes += result.value().size() + result.error().size() + kResultOverhead;
     reusable = reusable && result.value().size() < kLargestReusedValue;
   }

@@ -31,7 +31,9 @@ class BatchStream {
 
   void OnAccepted(bool ok);
   void OnRead(bool ok);
+  bool HasRoom() const;
   void StartAll(Member& member);
+  void OnWritten(bool ok);
   void Start(Member& member, Request request);
   void Proceed();
   void Write();
@@ -47,6 +49,9 @@ class BatchStream {
 
   std::vector<Request> requests_;  // About to start; their tickets are the client's ids.
 
+  std::deque<Request> waiting_;  // For room.
+  // Of recent values, or a guess at first. It stands in for the size of reads that are under way.
+  size_t value_bytes_ = 1 << 20;
   size_t running_ = 0;
   size_t running_bytes_ = 0;
   std::deque<Ready> ready_;
@@ -59,11 +64,7 @@ class BatchStream {
 
   Completion on_accepted_ = [this](bool ok) { OnAccepted(ok); };
   Completion on_read_ = [this](bool ok) { OnRead(ok); };
-  Completion on_written_ = [this](bool ok) {
-    writing_ = false;
-    output_failed_ = output_failed_ || !ok;
-    Wake();
-  };
+  Completion on_written_ = [this](bool ok) { OnWritten(ok); };
 };
 
 }  // namespace chord

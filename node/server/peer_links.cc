@@ -22,6 +22,8 @@ class PeerLinks::Outbound {
     stream_->StartCall(&on_started_);
   }
 
+  size_t queued_bytes() const { return queued_bytes_; }
+
   void Send(peer::Packet packet) {
     const size_t bytes = packet.ByteSizeLong();
     queued_bytes_ += bytes;
@@ -139,6 +141,11 @@ void PeerLinks::Send(const std::string& address, peer::Packet packet) {
   Outbound*& link = outbound_[address];
   if (link == nullptr) link = new Outbound(*this, address);
   link->Send(std::move(packet));
+}
+
+size_t PeerLinks::Backlog(const std::string& address) const {
+  const auto link = outbound_.find(address);
+  return link == outbound_.end() ? 0 : link->second->queued_bytes();
 }
 
 void PeerLinks::Close() {

@@ -17,6 +17,7 @@ class PeerLinks {
   PeerLinks(Host& host, peer::Peer::AsyncService& service);
 
   void Send(const std::string& address, peer::Packet packet);
+  size_t Backlog(const std::string& address) const;
 
   // Ends all links in order, for the process to exit.
   void Close();

@@ -69,6 +69,8 @@ class Server final : public Environment {
     links_->Send(address, std::move(packet));
   }
 
+  size_t Backlog(const std::string& address) const override { return links_->Backlog(address); }
+
   void Log(Severity severity, const std::string& message) override {
     spdlog::log(severity == Severity::kInfo ? spdlog::level::info : spdlog::level::warn, message);
   }

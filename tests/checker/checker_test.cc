@@ -101,6 +101,8 @@ TEST(Formats, TakeFilesAsPeopleSaveThemAndNameBadLines) {
               testing::HasSubstr("line 2"));
   for (const Reader read : {ReadJepsenLog, ReadJepsenKv, ReadHistory}) {
     EXPECT_THAT(Read(read, "\nhello").status().ToString(), testing::HasSubstr("line 2"));
+    EXPECT_THAT(Read(read, invoke + "\r" + invoke).status().ToString(),
+                testing::HasSubstr("bare CR"));
     EXPECT_FALSE(Read(read, "").ok());
   }
 }

@@ -52,6 +52,7 @@ TEST(JsonLines, AnyBytesSurviveARoundTrip) {
 TEST(JsonLines, NamesTheLineAndTheCause) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {R"({"key":"a")", "invalid JSON"},
+      {"{}\r{}", "bare CR"},
       {R"([{"key":"a","value":"1"}])", "one object, not array"},
       {R"({"key":"a"})", R"(one of "value" and "value_base64")"},
       {R"({"key":"a","key_base64":"YQ==","value":""})", R"(one of "key" and "key_base64")"},

@@ -221,6 +221,80 @@ TEST_F(NodeScenario, ADelayedApplicationCantRegisterANodeThatHasLeft) {
   EXPECT_THAT(last_leave.ToString(), testing::HasSubstr("the last node"));
 }
 
+// A slow disk may release an answer after the run that asked is gone.
+TEST_F(NodeScenario, AnAnswerForOneRunMatchesNoQuestionOfTheNext) {
+  std::map<std::pair<char, uint64_t>, std::set<uint64_t>> runs_that_asked;
+  cluster_.network.filter = [&](size_t from, size_t, const peer::Packet& packet) {
+    const peer::Replication& message = packet.replication();
+    if (from != 0) return Duration();
+    if (message.has_append())
+      runs_that_asked[{'r', message.append().round()}].insert(packet.from_run().boot());
+    for (const auto& compare : message.compares())
+      runs_that_asked[{'s', compare.step()}].insert(packet.from_run().boot());
+    return Duration();
+  };
+  FormRing(3);
+  cluster_.machines[0].Crash();
+  cluster_.machines[0].Start();
+  Settle();
+  cluster_.network.filter = nullptr;
+  ASSERT_FALSE(runs_that_asked.empty());
+  for (const auto& [question, runs] : runs_that_asked) EXPECT_EQ(runs.size(), 1U) << question.first;
+}
+
+TEST_F(NodeScenario, OneSlowVoterDoesntKeepALearnerEmpty) {
+  FormRing(3);
+  PutAll();
+  Settle();
+  cluster_.network.filter = [](size_t from, size_t, const peer::Packet& packet) {
+    return from == 1 && !packet.replication().comparisons().empty() ? Duration(seconds(1000))
+                                                                    : Duration();
+  };
+  cluster_.machines[0].Crash();
+  cluster_.machines[0].Start();
+  const Machine& joiner = Join();
+  cluster_.scheduler.RunFor(seconds(20));
+  size_t filled = 0;
+  for (size_t key = 0; key < kKeys; ++key) {
+    const Position position = Partitioner::PositionOf(Workload::Key(key));
+    const Fragment& fragment = cluster_.machines[0].member()->replicator().fragments().At(position);
+    if (fragment.leader() == nullptr || !fragment.view.Names(joiner.id())) continue;
+    ASSERT_TRUE(joiner.store().records().contains(position)) << key;
+    ++filled;
+  }
+  EXPECT_GT(filled, 0U);
+}
+
+TEST_F(NodeScenario, WritesWaitWhileNoQuorumKeepsUp) {
+  options_.replication.window_bytes = 500;
+  FormRing(3);
+  Machine& leader = Holder(0, true);
+  for (Machine& machine : cluster_.machines) {
+    if (&machine != &leader) machine.disk_behaviour.longest_sync = seconds(1000);
+  }
+  int refused = 0;
+  for (int i = 0; i < 100; ++i) {
+    workload_.Begin(leader, workload_.ledger().Write(Workload::Key(0), i, 0),
+                    [&](const auto& op) { refused += !op; });
+  }
+  workload_.Stop();
+  EXPECT_GT(refused, 70);
+}
+
+TEST_F(NodeScenario, ALeaveWhoseReplacementDiesShrinksNoViewUnlessForced) {
+  options_.routing.repair_after = seconds(2);
+  FormRing(4);
+  Machine& leaver = cluster_.machines[0];
+  cluster_.machines[3].Crash();
+  leaver.Later({}, [&] { leaver.member()->Leave(false, [](const auto&) {}); });
+  cluster_.scheduler.RunFor(seconds(20));
+  ASSERT_TRUE(leaver.running());
+  EXPECT_GT(leaver.member()->LeaveProgress().arcs_left(), 0U);
+  leaver.Later({}, [&] { leaver.member()->Leave(true, [](const auto&) {}); });
+  Settle();
+  EXPECT_TRUE(leaver.has_left());
+}
+
 TEST_F(NodeScenario, OfTwoInitsAtOnceAtMostOneFoundsARing) {
   options_.join = {"first:1", "second:1"};
   int founded = 0;

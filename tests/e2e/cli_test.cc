@@ -54,6 +54,7 @@ TEST_F(CliTest, TheNodeMayComeFromTheEnvironmentOrFollowTheCommand) {
   const std::string nodes = NewLoopbackAddress() + "," + nodes_[0].address;
   EXPECT_EQ(Run({"env", "CHORD_NODE=" + nodes, kChord, "put", "k", "v"}).status, 0);
   EXPECT_EQ(Run({kChord, "get", "--node", nodes, "k"}).out, "v");
+  EXPECT_THAT(Run({kChord, "leave", "--node", nodes}).err, HasSubstr("exactly one node"));
   EXPECT_EQ(Run({"env", "CHORD_NODE=typo", kChord, "get", "k"}).status, 2);
 }
 

@@ -81,6 +81,25 @@ TEST_F(ClientTest, AsynchronousCallsMayStartOthers) {
   done.wait();
 }
 
+TEST_F(ClientTest, AGigabyteOfForwardedReadsMakesNoNodeLookDead) {
+  FormRing(2);
+  const std::string value(kMaxValueBytes, 'v');
+  const auto client =
+      *Client::Create({.nodes = {nodes_[0].address}, .timeout = 120s, .cache_ring = false});
+  std::string key = "k";
+  while (client->Get(key).hops == 0) key += "k";
+  ASSERT_TRUE(client->Put(key, value).status.ok());
+  std::latch done(64);
+  for (int i = 0; i < 64; ++i) {
+    client->RunAsync(Op::Get(key), [&](const OpResult& read) {
+      EXPECT_TRUE(read.value == value) << read.status;
+      done.count_down();
+    });
+  }
+  done.wait();
+  EXPECT_THAT(nodes_[1].Log(), testing::Not(HasSubstr("is down")));
+}
+
 TEST_F(ClientTest, TellsUnappliedFromUnknown) {
   FormRing(1);
   std::unique_ptr<Client> client = NewClient();

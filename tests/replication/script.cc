@@ -15,7 +15,7 @@ struct Script::Actor final : RingView {
             disk, behaviour, random,
             [this](Duration, std::function<void()> work) { disk_work.push_back(std::move(work)); },
             {}),
-        replicator(IdOf(name), replicas, {}, clock, random, store, *this) {}
+        replicator(IdOf(name), 1, replicas, {}, clock, random, store, *this) {}
 
   Placement PlacementAt(PositionView) const override { return {goal, Position(kLocalSpace)}; }
   Peer Describe(NodeId) const override { return {.known = true}; }

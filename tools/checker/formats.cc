@@ -29,8 +29,10 @@ absl::Status ForEachLine(std::istream& input,
     line = std::string(absl::StripAsciiWhitespace(absl::StripPrefix(line, "\xEF\xBB\xBF")));
     if (line.empty()) continue;
     any = true;
-    const std::string fault =
-        line.find('\0') != std::string::npos ? "it is not UTF-8 text" : parse(line, number);
+    const std::string fault = line.find('\0') != std::string::npos ? "it is not UTF-8 text"
+                              : line.find('\r') != std::string::npos
+                                  ? "its lines end in a bare CR; save the file with LF or CRLF"
+                                  : parse(line, number);
     if (!fault.empty())
       return absl::InvalidArgumentError(fmt::format("line {}: {}", number, fault));
   }

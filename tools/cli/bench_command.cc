@@ -31,8 +31,10 @@ absl::Status Bench(const GlobalFlags& global, const BenchOptions& options, bool 
   for (const auto& [name, phase] : phases) {
     const absl::StatusOr<BenchResult> result = RunBenchPhase(*client, prefix, phase, options);
     if (!result.ok()) {
-      return {result.status().code(), fmt::format("{}. Keys under {} may remain",
-                                                  std::string(result.status().message()), prefix)};
+      const bool wrote = phase != BenchPhase::kLoad;
+      return {wrote ? absl::StatusCode::kUnknown : result.status().code(),
+              fmt::format("{}. Keys under {} may remain", std::string(result.status().message()),
+                          prefix)};
     }
     const auto per_second = static_cast<uint64_t>(result->per_second());
     report[name] = {{"operations", result->operations},

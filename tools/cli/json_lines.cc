@@ -87,6 +87,10 @@ absl::StatusOr<KeyValue> JsonLinesReader::ParseLine() const {
   try {
     object = Json::parse(line_);
   } catch (const Json::parse_error& error) {
+    if (line_.find("}\r{") != std::string::npos) {
+      return absl::InvalidArgumentError(
+          "its lines end in a bare CR; save the file with LF or CRLF");
+    }
     return absl::InvalidArgumentError(
         fmt::format(R"(invalid JSON at byte {}; each line must be one whole object, such as )"
                     R"({{"key":"a","value":"b"}})",

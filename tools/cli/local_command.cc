@@ -41,7 +41,10 @@ class LocalRing {
         std::cout << Obituary(i) << std::endl;
       }
     }
-    return absl::OkStatus();
+    const bool crashed = std::any_of(nodes_.begin(), nodes_.end(),
+                                     [](Process& node) { return node.Poll().value_or(0) != 0; });
+    return crashed && !interrupts_.Wait({}) ? absl::InternalError("no node is running any more")
+                                            : absl::OkStatus();
   }
 
  private:

@@ -49,7 +49,8 @@ class CommandLine {
     if (const std::optional<int> done = ParseFlags(app_, argc, argv)) return *done;
     if (global_.nodes.empty()) global_.nodes = ClientOptions().nodes;
     absl::Status status = commands_.at(app_.get_subcommands().front())();
-    if (!std::cout.flush()) status.Update(absl::InternalError("can't write to standard output"));
+    // Not status 3, which would promise that nothing was applied.
+    if (!std::cout.flush()) status.Update(absl::UnknownError("can't write to standard output"));
     if (!status.message().empty()) std::cerr << "chord: " << status.message() << '\n';
     return ExitStatusOf(status);
   }

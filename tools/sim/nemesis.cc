@@ -100,8 +100,9 @@ void Nemesis::Heal() {
   active_ = false;
   cluster_.Trace("all faults end");
   while (!undos_.empty()) undos_.extract(undos_.begin()).mapped()();
-  // A wiped voter is replaced, never just removed, so there must be nodes to replace it.
-  while (!wiped_.empty() && cluster_.machines.size() < replicas_ + told_to_leave_.size())
+  // A voter that was wiped, or leaves without force, needs a node to replace it.
+  while ((!wiped_.empty() || leaves_forced_.size() > 1) &&
+         cluster_.machines.size() < replicas_ + told_to_leave_.size())
     AddMachine();
   for (Machine& machine : cluster_.machines) Restart(machine);
   // Nodes that moved while the others were away need an up-to-date --join, as real ones would.
@@ -285,9 +286,10 @@ void Nemesis::Join(Machine&) {
 void Nemesis::Leave(Machine& machine) {
   if (machine.member() == nullptr) return;
   told_to_leave_.insert(machine.index());
-  machine.Later({}, [&machine, force = !wipes_ && random_.Chance(0.3)] {
-    machine.member()->Leave(force, [](const absl::Status&) {});
-  });
+  const bool force = !wipes_ && random_.Chance(0.3);
+  leaves_forced_.insert(force);
+  machine.Later({},
+                [&machine, force] { machine.member()->Leave(force, [](const absl::Status&) {}); });
 }
 
 }  // namespace chord::sim

@@ -77,6 +77,7 @@ class Nemesis {
   uint64_t last_undo_ = 0;
   std::set<NodeId> wiped_;
   std::set<size_t> told_to_leave_;
+  std::set<bool> leaves_forced_;
   bool any_moved_ = false;
 };
 
