@@ -291,8 +291,7 @@ TEST_F(NodeScenario, ALeaveWhoseReplacementDiesShrinksNoViewUnlessForced) {
   ASSERT_TRUE(leaver.running());
   EXPECT_GT(leaver.member()->LeaveProgress().arcs_left(), 0U);
   leaver.Later({}, [&] { leaver.member()->Leave(true, [](const auto&) {}); });
-  Settle();
-  EXPECT_TRUE(leaver.has_left());
+  EXPECT_TRUE(cluster_.scheduler.RunUntil(seconds(20), [&] { return leaver.has_left(); }));
 }
 
 TEST_F(NodeScenario, OfTwoInitsAtOnceAtMostOneFoundsARing) {
