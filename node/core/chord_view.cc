@@ -37,6 +37,17 @@ void ChordView::Expect(NodeId node) {
   if (node != router_.state().self()) router_.liveness().Expect(node);
 }
 
+void ChordView::FindDistantOwner(PositionView position, std::function<void(NodeId)> found) {
+  constexpr std::chrono::seconds kTimeout{5};
+  const Id id = partitioner_.IdAt(position);
+  if (router_.KnowsOwner(id)) return;
+  router_.FindSuccessor(
+      id, v1::BEST, router_.state().clock.now + kTimeout,
+      [found = std::move(found)](const absl::StatusOr<v1::LookupResponse>& lookup) {
+        if (lookup.ok()) found(NodeId{lookup->owner().node_id()});
+      });
+}
+
 void ChordView::Introduce(NodeId node, NodeId source) {
   if (source != router_.state().self() && router_.directory().Find(node) == nullptr) {
     router_.Describe(node, source);

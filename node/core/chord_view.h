@@ -19,6 +19,7 @@ class ChordView final : public RingView {
   Health HealthOf(NodeId node) override;
   void Expect(NodeId node) override;
   void Introduce(NodeId node, NodeId source) override;
+  void FindDistantOwner(PositionView position, std::function<void(NodeId)> found) override;
 
  private:
   Router& router_;

@@ -220,6 +220,9 @@ void Elections::Inquire(NodeId node, const Arc& arc, Stamp stamp) {
 
 // This node may have been removed while it was away, and the arc may have moved on since.
 void Elections::InquireAround(const Fragment& fragment, NodeId rumour) {
+  context_.ring.FindDistantOwner(fragment.arc.begin, [this, arc = fragment.arc](NodeId owner) {
+    if (owner != context_.self) Inquire(owner, arc, Stamp());
+  });
   NodeList nodes = context_.ring.PlacementAt(fragment.arc.begin).goal.voters;
   nodes.insert(nodes.end(), fragment.view.voters.begin(), fragment.view.voters.end());
   nodes.push_back(rumour);

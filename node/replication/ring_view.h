@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "node/ring/basics.h"
 #include "node/ring/position.h"
 
@@ -41,6 +43,8 @@ class RingView {
   virtual void Expect(NodeId node) = 0;
   // `source` spoke of `node`, and can say who that is.
   virtual void Introduce(NodeId node, NodeId source) = 0;
+  // Looks up the owner of a position that is too far away for PlacementAt to be sure of.
+  virtual void FindDistantOwner(PositionView position, std::function<void(NodeId)> found) = 0;
 };
 
 }  // namespace chord

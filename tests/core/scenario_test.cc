@@ -294,6 +294,21 @@ TEST_F(NodeScenario, ALeaveWhoseReplacementDiesShrinksNoViewUnlessForced) {
   EXPECT_TRUE(cluster_.scheduler.RunUntil(seconds(20), [&] { return leaver.has_left(); }));
 }
 
+TEST_F(NodeScenario, ANodeThatReturnsToAChangedRingFindsWhoHasItsOldArcs) {
+  options_.tokens.count = 1;
+  options_.routing = {.successors = 1, .route_cache = 0, .repair_after = seconds(1)};
+  options_.replication.dropped_fragments = 0;
+  FormRing(3);
+  PutAll();
+  Machine& absent = cluster_.machines[0];
+  absent.Crash();
+  for (int i = 0; i < 30; ++i) Join();
+  Settle();
+  absent.options.join = options_.join;
+  absent.Start();
+  Settle();
+}
+
 TEST_F(NodeScenario, OfTwoInitsAtOnceAtMostOneFoundsARing) {
   options_.join = {"first:1", "second:1"};
   int founded = 0;

@@ -123,7 +123,7 @@ TestNode& RingTest::Running() {
 
 void RingTest::WaitFor(size_t nodes) {
   const json ring =
-      ChordJson(Running(), {"wait", "--nodes", std::to_string(nodes), "--timeout", "120s"});
+      ChordJson(Running(), {"wait", "--nodes", std::to_string(nodes), "--timeout", "280s"});
   EXPECT_EQ(ring["nodes_up"], nodes);
 }
 

@@ -22,6 +22,7 @@ struct Script::Actor final : RingView {
   Health HealthOf(NodeId) override { return Health::kUp; }
   void Expect(NodeId) override {}
   void Introduce(NodeId, NodeId) override {}
+  void FindDistantOwner(PositionView, std::function<void(NodeId)>) override {}
 
   Goal goal;
   sim::Disk disk;
