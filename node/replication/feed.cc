@@ -269,11 +269,11 @@ void Feed::OnRefusal(NodeId from, const Batch& batch, const peer::Ack::Refusal& 
     if (refusal.term() <= term) {
       member->view = member->announced = Stamp();
       context_.Touch(*fragment);
-    } else if (fragment->view.HasVoter(from)) {
+    } else if (fragment->view.HasVoter(from) || !fragment->leader()->quorum_up) {
       context_.Follow(context_.Carve(piece), refusal.term(), NodeId::kNone).campaign_at =
           context_.now() + context_.options.election_timeout;
     } else {
-      // A learner's term is left over from its past, and deposes nobody. Rise above it in peace.
+      // With a quorum at hand, a learner's term is probably left over. Rise above it in peace.
       context_.Carve(piece).leader()->hand_over = {
           context_.self, refusal.term() + 1, context_.now() + context_.options.election_timeout};
       member->announced = Stamp();

@@ -309,6 +309,34 @@ TEST_F(NodeScenario, ANodeThatReturnsToAChangedRingFindsWhoHasItsOldArcs) {
   Settle();
 }
 
+TEST_F(NodeScenario, ALeaderWhoseVotersAreGoneYieldsToItsFormerLearner) {
+  options_.tokens.exact = {1};
+  FormRing(1);
+  for (const Id token : {2, 3}) {
+    options_.tokens.exact = {token};
+    Join();
+    Settle();
+  }
+  // The leader adds a learner, and is cut off before it can promote it.
+  cluster_.network.filter = [](size_t from, size_t to, const peer::Packet& packet) {
+    const bool lost = from == 3 && to == 0 && !packet.replication().comparisons().empty();
+    return lost ? std::nullopt : std::optional(Duration());
+  };
+  options_.tokens.exact = {0};
+  Machine& learner = Join();
+  cluster_.scheduler.RunFor(seconds(1));
+  cluster_.machines[0].Pause(seconds(10));
+  cluster_.scheduler.RunFor(seconds(9));
+  cluster_.network.filter = nullptr;
+  cluster_.machines[1].Crash();
+  cluster_.machines[2].Crash();
+  cluster_.scheduler.RunFor(seconds(10));
+  const Position key = Partitioner::PositionOf(Workload::Key(0));
+  const Fragment& stale = cluster_.machines[0].member()->replicator().fragments().At(key);
+  EXPECT_EQ(stale.leader(), nullptr);
+  EXPECT_GE(stale.term, learner.member()->replicator().fragments().At(key).view.stamp.term());
+}
+
 TEST_F(NodeScenario, OfTwoInitsAtOnceAtMostOneFoundsARing) {
   options_.join = {"first:1", "second:1"};
   int founded = 0;
