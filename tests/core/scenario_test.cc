@@ -310,27 +310,25 @@ TEST_F(NodeScenario, ANodeThatReturnsToAChangedRingFindsWhoHasItsOldArcs) {
 }
 
 TEST_F(NodeScenario, ALeaderWhoseVotersAreGoneYieldsToItsFormerLearner) {
-  options_.tokens.exact = {1};
-  FormRing(1);
-  for (const Id token : {2, 3}) {
+  options_.routing.repair_after = seconds(2);
+  for (const Id token : {1, 2, 3}) {
     options_.tokens.exact = {token};
-    Join();
+    token == 1 ? FormRing(1) : void(Join());
     Settle();
   }
-  // The leader adds a learner, and is cut off before it can promote it.
-  cluster_.network.filter = [](size_t from, size_t to, const peer::Packet& packet) {
-    const bool lost = from == 3 && to == 0 && !packet.replication().comparisons().empty();
-    return lost ? std::nullopt : std::optional(Duration());
-  };
-  options_.tokens.exact = {0};
+  // While the first leader is cut off, the others replace it with a newcomer, and then go down.
+  for (size_t other = 1; other <= 3; ++other) {
+    cluster_.network.Cut(0, other);
+    cluster_.network.Cut(other, 0);
+  }
+  options_.tokens.exact = {4};
   Machine& learner = Join();
-  cluster_.scheduler.RunFor(seconds(1));
-  cluster_.machines[0].Pause(seconds(10));
-  cluster_.scheduler.RunFor(seconds(9));
-  cluster_.network.filter = nullptr;
+  cluster_.scheduler.RunFor(seconds(15));
   cluster_.machines[1].Crash();
   cluster_.machines[2].Crash();
-  cluster_.scheduler.RunFor(seconds(10));
+  cluster_.network.Mend(0, 3);
+  cluster_.network.Mend(3, 0);
+  cluster_.scheduler.RunFor(seconds(20));
   const Position key = Partitioner::PositionOf(Workload::Key(0));
   const Fragment& stale = cluster_.machines[0].member()->replicator().fragments().At(key);
   EXPECT_EQ(stale.leader(), nullptr);
