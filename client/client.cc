@@ -5,6 +5,7 @@
 #include "chord/v1/kv.grpc.pb.h"
 #include "client/endpoints.h"
 #include "client/engine.h"
+#include "client/watch_call.h"
 
 namespace chord {
 
@@ -15,6 +16,7 @@ absl::StatusOr<std::unique_ptr<Client>> Client::Create(const ClientOptions& opti
 
 Client::Client(const ClientOptions& options)
     : timeout_(options.timeout),
+      cache_ring_(options.cache_ring),
       endpoints_(std::make_unique<Endpoints>(options.nodes)),
       engine_(std::make_unique<Engine>(options)) {}
 
@@ -50,12 +52,17 @@ void Client::RunBatchAsync(std::vector<Op> ops, std::function<void(std::vector<O
   engine_->Start(std::move(ops), std::move(done), Bounded(timeout.value_or(timeout_)));
 }
 
-absl::StatusOr<ScanPage> Client::Scan(const std::string& cursor, uint32_t limit, Timeout timeout) {
+absl::StatusOr<ScanPage> Client::Scan(const std::string& cursor, const ScanOptions& options,
+                                      Timeout timeout) {
   v1::ScanRequest request;
   request.set_cursor(cursor);
-  request.set_limit(limit);
+  request.set_limit(options.limit);
+  request.set_prefix(options.prefix);
+  request.set_from(options.from);
+  request.set_to(options.to);
+  request.set_keys_only(options.keys_only);
   v1::ScanResponse response;
-  endpoints_->AddSpares(engine_->PinRing(request));
+  request.set_ring_uid(engine_->ShareRing(*endpoints_));
   const absl::Status status =
       endpoints_->CallAny(Bounded(timeout.value_or(timeout_)), [&](auto channel, auto& context) {
         return v1::KeyValue::NewStub(channel)->Scan(&context, request, &response);
@@ -63,10 +70,14 @@ absl::StatusOr<ScanPage> Client::Scan(const std::string& cursor, uint32_t limit,
   if (!status.ok()) return status;
   ScanPage page{.next_cursor = response.next_cursor()};
   for (v1::Entry& entry : *response.mutable_entries()) {
-    page.entries.push_back(
-        {std::move(*entry.mutable_key()), std::move(*entry.mutable_value()), entry.revision()});
+    page.entries.push_back({std::move(*entry.mutable_key()), std::move(*entry.mutable_value()),
+                            entry.revision(), entry.expires_at_ms()});
   }
   return page;
+}
+
+std::unique_ptr<Watcher> Client::Watch(std::string key) {
+  return OpenWatch(std::move(key), *endpoints_, cache_ring_, Bounded(timeout_));
 }
 
 }  // namespace chord

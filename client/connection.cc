@@ -9,10 +9,8 @@ using std::chrono::milliseconds;
 
 constexpr size_t kMaxUnanswered = 8192;
 constexpr size_t kRequestBytes = 1 << 20;
-constexpr size_t kLargestReusedValue = 4 << 10;
 constexpr milliseconds kAvoidFor{50};
 constexpr milliseconds kStall{300};
-constexpr milliseconds kReturnTrip{200};
 
 v1::Operation::Kind KindOf(Op::Kind kind) {
   switch (kind) {
@@ -20,14 +18,28 @@ v1::Operation::Kind KindOf(Op::Kind kind) {
       return v1::Operation::GET;
     case Op::Kind::kPut:
       return v1::Operation::PUT;
-    case Op::Kind::kPutIfAbsent:
-      return v1::Operation::PUT_IF_ABSENT;
-    case Op::Kind::kPutIfRevision:
-      return v1::Operation::PUT_IF_REVISION;
+    case Op::Kind::kIncrement:
+      return v1::Operation::INCREMENT;
+    case Op::Kind::kExpire:
+      return v1::Operation::EXPIRE;
     case Op::Kind::kDelete:
       return v1::Operation::DELETE;
   }
   return v1::Operation::KIND_UNSPECIFIED;
+}
+
+void Encode(const Op& op, v1::Operation& operation) {
+  operation.set_kind(KindOf(op.kind));
+  operation.set_key(op.key);
+  operation.set_stale(op.stale);
+  if (op.kind == Op::Kind::kPut) operation.set_value(op.value);
+  if (op.kind == Op::Kind::kIncrement) operation.set_by(op.by);
+  if (op.condition == Op::Condition::kAbsent) operation.set_if_absent(true);
+  if (op.condition == Op::Condition::kRevision) operation.set_if_revision(op.revision);
+  if (op.condition == Op::Condition::kValue) operation.set_if_value(op.expected);
+  if (op.expiry == Op::Expiry::kKeep) operation.set_keep_deadline(true);
+  if (op.expiry == Op::Expiry::kAfter) operation.set_ttl_ms(op.expiry_ms);
+  if (op.expiry == Op::Expiry::kAt) operation.set_expires_at_ms(op.expiry_ms);
 }
 
 absl::Status StatusOf(const v1::OperationResult& reply) {
@@ -100,10 +112,9 @@ void Connection::Flush() {
     return;
   const Time now = MonotonicNow();
   if (unanswered_ == 0) waiting_since_ = now;
-  // The node gives up a little sooner than the caller, so that a clean refusal arrives in time.
   const Time deadline = queued_.front().call->deadline;
   const Duration left = std::max<Duration>(deadline - now, {});
-  const Duration slack = std::min<Duration>(left / 4, kReturnTrip);
+  const Duration slack = left - LessReturnTrip(left);
   request_.Clear();
   request_.set_timeout_ms(std::max<int64_t>(Millis(left - slack), 1));
   request_.set_ring_uid(ring_uid_);
@@ -116,11 +127,8 @@ void Connection::Flush() {
     if (std::chrono::abs(ref.call->deadline - deadline) > slack / 2) break;
     v1::Operation& operation = *request_.add_operations();
     operation.set_id(first_id_ + sent_.size());
-    operation.set_kind(KindOf(ref.op().kind));
-    operation.set_key(ref.op().key);
-    if (ref.writes()) operation.set_value(ref.op().value);
-    operation.set_revision(ref.op().revision);
-    const size_t size = ref.op().key.size() + ref.op().value.size();
+    Encode(ref.op(), operation);
+    const size_t size = ref.op().key.size() + ref.op().value.size() + ref.op().expected.size();
     bytes += size;
     reusable = reusable && size < kLargestReusedValue;
     sent_.push_back(ref);
@@ -150,6 +158,8 @@ void Connection::OnResult(v1::OperationResult& reply) {
   OpResult& result = op.result();
   result.status = StatusOf(reply);
   result.revision = reply.revision();
+  result.expires_at_ms = reply.expires_at_ms();
+  result.sum = reply.sum();
   result.hops = reply.hops();
   if (!reply.value().empty()) result.value = std::move(*reply.mutable_value());
 

@@ -15,11 +15,14 @@ absl::Status CheckAddresses(const std::vector<std::string>& addresses) {
   return absl::OkStatus();
 }
 
-void Endpoints::AddSpares(const std::vector<std::string>& addresses) {
+void Endpoints::AddSpare(const std::string& address) {
   const std::lock_guard lock(mutex_);
-  for (const std::string& address : addresses) {
-    if (!absl::c_linear_search(addresses_, address)) addresses_.push_back(address);
-  }
+  if (!absl::c_linear_search(addresses_, address)) addresses_.push_back(address);
+}
+
+void Endpoints::Avoid(const std::string& address) {
+  const std::lock_guard lock(mutex_);
+  if (addresses_[preferred_] == address) preferred_ = (preferred_ + 1) % addresses_.size();
 }
 
 std::string Endpoints::preferred() {
@@ -64,15 +67,13 @@ absl::Status Endpoints::CallAny(Duration timeout, Rpc rpc) {
     // One node that hangs must leave time for the others.
     std::unique_lock lock(mutex_);
     const Duration share = timeout / std::min<size_t>(addresses_.size(), 3);
-    const size_t tried = preferred_;
+    const std::string tried = addresses_[preferred_];
     lock.unlock();
-    absl::Status status = Call(preferred(), std::min(share, deadline - MonotonicNow()), rpc);
+    absl::Status status = Call(tried, std::min(share, deadline - MonotonicNow()), rpc);
     if (!absl::IsUnavailable(status) && !absl::IsDeadlineExceeded(status)) return status;
     if (cause.ok() || absl::IsUnavailable(status)) cause = status;
     if (MonotonicNow() + kPause >= deadline) return absl::UnavailableError(cause.message());
-    lock.lock();
-    preferred_ = (tried + 1) % addresses_.size();
-    lock.unlock();
+    Avoid(tried);
     std::this_thread::sleep_for(kPause);
   }
 }

@@ -29,8 +29,10 @@ class Endpoints {
 
   explicit Endpoints(std::vector<std::string> addresses) : addresses_(std::move(addresses)) {}
 
-  // More nodes to fall back on.
-  void AddSpares(const std::vector<std::string>& addresses);
+  // Another node to fall back on.
+  void AddSpare(const std::string& address);
+  // Has CallAny start with the next node, if this one is still the first.
+  void Avoid(const std::string& address);
 
   // For a call that may be repeated. Tries each node in turn, again and again, until one gives an
   // answer other than "not now". Unavailable, with the last cause, when the time is up.

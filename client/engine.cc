@@ -29,6 +29,7 @@ std::vector<uint32_t> ChainByKey(Call& call) {
   absl::flat_hash_map<std::string_view, uint32_t> last(ordered ? 2 * call.ops.size() : 0);
   for (uint32_t i = 0; i < call.ops.size(); ++i) {
     call.results[i].status = CheckSizes(call.ops[i].key, call.ops[i].value);
+    call.results[i].status.Update(CheckSizes({}, call.ops[i].expected));
     if (!call.results[i].status.ok()) continue;
     ++call.unfinished;
     uint32_t before = i;
@@ -187,9 +188,16 @@ Connection* Engine::AnyUsable(Time now) {
   return stalled;
 }
 
-Connection* Engine::LeaderOf(const Op& op) const {
+Connection* Engine::LeaderOf(const Op& op) {
   if (tokens_.empty()) return nullptr;
   const Id id = ring_->partitioner().IdOfKey(op.key);
+  if (op.stale) {
+    std::vector<Token> voters = ring_->WantedVoters(id);
+    std::erase_if(voters, [this](const Token& voter) { return !ring_->IsUp(voter.node); });
+    if (voters.empty()) return nullptr;
+    return &ConnectionTo(
+        ring_->members().at(voters[++stale_reads_ % voters.size()].node).node().address());
+  }
   size_t index = 0;
   for (size_t count = tokens_.size(); count > 1; count -= count / 2) {
     index += tokens_[index + count / 2 - 1] < id ? count / 2 : 0;
@@ -270,13 +278,11 @@ void Engine::OnRing() {
   }
 }
 
-std::vector<std::string> Engine::PinRing(v1::ScanRequest& request) {
+uint64_t Engine::ShareRing(Endpoints& endpoints) {
   const std::lock_guard lock(mutex_);
-  std::vector<std::string> addresses;
-  if (!ring_) return addresses;
-  request.set_ring_uid(ring_->settings().uid());
-  for (const Connection* entry : entries_) addresses.push_back(entry->address());
-  return addresses;
+  if (!ring_) return 0;
+  for (const Connection* entry : entries_) endpoints.AddSpare(entry->address());
+  return ring_->settings().uid();
 }
 
 }  // namespace chord

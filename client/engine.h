@@ -10,6 +10,7 @@
 #include "chord/v1/admin.grpc.pb.h"
 #include "client/call.h"
 #include "client/connection.h"
+#include "client/endpoints.h"
 #include "client/ring_map.h"
 
 namespace chord {
@@ -25,8 +26,8 @@ class Engine final : private Connection::Owner {
   void Start(std::vector<Op> ops, std::function<void(std::vector<OpResult>)> done,
              Duration timeout);
 
-  // Binds a scan to the ring, if that is known by now, and returns the nodes that are up.
-  std::vector<std::string> PinRing(v1::ScanRequest& request);
+  // If the ring is known by now, adds its nodes that are up, and returns its uid. Otherwise 0.
+  uint64_t ShareRing(Endpoints& endpoints);
 
  private:
   struct RingFetch {
@@ -48,7 +49,7 @@ class Engine final : private Connection::Owner {
 
   Connection& ConnectionTo(const std::string& address);
   Connection* AnyUsable(Time now);
-  Connection* LeaderOf(const Op& op) const;
+  Connection* LeaderOf(const Op& op);  // For a stale read, each replica in turn.
   void Route(Time now);
 
   void FetchRing(Time now);
@@ -69,6 +70,7 @@ class Engine final : private Connection::Owner {
   std::optional<RingMap> ring_;
   std::vector<Id> tokens_;            // Ascending,
   std::vector<Connection*> leaders_;  // and who leads up to each; null if nobody.
+  size_t stale_reads_ = 0;
   bool doubtful_ = true;
   Time next_fetch_;
   size_t fetches_ = 0;

@@ -3,7 +3,7 @@
 namespace chord {
 
 RingMap::RingMap(const v1::RingSettings& settings, const std::vector<v1::Member>& members)
-    : settings_(settings), partitioner_(SpaceOf(settings)), table_(SpaceOf(settings)) {
+    : settings_(settings), partitioner_(settings), table_(SpaceOf(settings)) {
   for (const v1::Member& member : members) {
     if (member.node().phase() == Descriptor::LEFT) continue;
     if (members_.emplace(IdOf(member.node()), member).second) table_.Add(member.node());
@@ -24,7 +24,7 @@ std::vector<Token> RingMap::WantedVoters(Id id) const {
 
 NodeId RingMap::WantedLeader(Id id) const {
   for (const Token& voter : WantedVoters(id)) {
-    if (IsUp(voter.node) && !members_.at(voter.node).node().stopping()) return voter.node;
+    if (MayLead(members_.at(voter.node).node(), !IsUp(voter.node))) return voter.node;
   }
   return NodeId::kNone;
 }

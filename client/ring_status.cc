@@ -155,6 +155,14 @@ RingStatus Assess(const std::vector<v1::NodeReport>& reports) {
     node.keys = report.keys();
     node.replica_keys = report.replica_keys();
     node.tombstones = report.tombstones();
+    node.clock_skew_ms = report.clock_skew_ms();
+    if (report.clock_disputed() || node.clock_skew_ms != 0) {
+      status.warnings.push_back(fmt::format(
+          "the clock of {} {}; set it by NTP", NameOf(member.node()),
+          report.clock_disputed()
+              ? "disagrees with its peers', so keys may expire late"
+              : fmt::format("is off by {:+.1f} s, and is ignored", node.clock_skew_ms / 1000.0)));
+    }
     unstable += RoutesTruly(ring, report) ? 0 : 1;
   }
   if (unstable > 0) {

@@ -14,6 +14,7 @@ struct RingStatus {
     uint64_t keys = 0;
     uint64_t replica_keys = 0;
     uint64_t tombstones = 0;
+    int64_t clock_skew_ms = 0;
   };
 
   v1::RingSettings settings;
@@ -21,6 +22,8 @@ struct RingStatus {
   // Empty only if routing is stable, nothing is left to move, and every arc is led where it
   // belongs with all its replicas.
   std::vector<std::string> problems;
+  // What an operator should see to, although the ring copes with it.
+  std::vector<std::string> warnings;
 
   bool healthy() const { return problems.empty(); }
   size_t NodesUp() const;

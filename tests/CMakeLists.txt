@@ -30,8 +30,29 @@ chord_test(sim_tests LABEL sim
   DEPS chord_experiments chord_sim)
 
 chord_test(e2e_tests LABEL e2e
-  SOURCES e2e/api_test.cc e2e/chaos_test.cc e2e/chord_test.cc e2e/cli_test.cc e2e/client_test.cc e2e/refusal_test.cc
-          e2e/survival_test.cc e2e/test_ring.cc
+  SOURCES e2e/api_test.cc e2e/chaos_test.cc e2e/chord_test.cc e2e/cli_test.cc e2e/client_test.cc
+          e2e/operations_test.cc e2e/refusal_test.cc e2e/survival_test.cc e2e/test_ring.cc
   DEPS chord_client chord_health_grpc chord_process chord_reflection_grpc
        nlohmann_json::nlohmann_json)
 add_dependencies(e2e_tests chord chordd chord-chaos)
+
+# tools/fuzz.sh links this with libFuzzer. Here it is only compiled and linted.
+add_library(parser_fuzz OBJECT redis/parser_fuzz.cc)
+target_link_libraries(parser_fuzz PRIVATE chord_options)
+
+# Other people's clients. Debian's Python is the one that has their packages.
+foreach(file package.json package-lock.json rounds.mjs)
+  configure_file(clients/node/${file} node/${file} COPYONLY)
+endforeach()
+add_test(NAME clients.install COMMAND npm ci --no-audit --no-fund --ignore-scripts
+  WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/node)
+set_tests_properties(clients.install PROPERTIES FIXTURES_SETUP npm LABELS clients)
+foreach(suite abuse_test.Abuse commands_test.AgainstRedis commands_test.Expiry commands_test.OurOwn
+              commands_test.PublishedCases clients_test.ClusterForwarding
+              clients_test.ClusterRedirecting clients_test.Grpc clients_test.Plain
+              clients_test.PlainOnSlots clients_test.Topology)
+  add_test(NAME ${suite} COMMAND /usr/bin/python3 -B -m unittest -v ${suite}
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/clients)
+  set_tests_properties(${suite} PROPERTIES LABELS clients TIMEOUT 600 FIXTURES_REQUIRED npm
+    ENVIRONMENT CHORD_BUILD_DIR=${PROJECT_BINARY_DIR})
+endforeach()

@@ -1,17 +1,21 @@
 #!/usr/bin/env bash
 # Installs the Debian packages that are missing for the named groups: build (the default), test,
-# lint or plots. This is the one place that lists them.
+# fuzz, lint or plots. This is the one place that lists them.
 set -euo pipefail
 
 declare -A groups=(
   [build]="g++ cmake ninja-build ccache pkg-config libabsl-dev libprotobuf-dev protobuf-compiler
            protobuf-compiler-grpc libgrpc++-dev grpc-proto librocksdb-dev libxxhash-dev libcli11-dev
-           libfmt-dev libspdlog-dev nlohmann-json3-dev libutfcpp-dev libasio-dev
+           libfmt-dev libspdlog-dev nlohmann-json3-dev libutfcpp-dev libasio-dev libboost-dev
            libgoogle-perftools-dev libre2-dev util-linux"
-  [test]="libgtest-dev libgmock-dev python3"
+  [test]="libgtest-dev libgmock-dev python3 python3-redis python3-grpcio python3-protobuf
+          redis-server redis-tools libfaketime"
+  [fuzz]="clang libclang-rt-dev"
   [lint]="clang-format clang-tidy shellcheck git python3"
   [plots]="python3-matplotlib"
 )
+# Debian's npm conflicts with the Node.js packages of others, which bring their own.
+command -v npm >/dev/null || groups[test]+=" npm"
 
 if ! command -v dpkg-query >/dev/null; then
   echo "This isn't Debian, so nothing is installed; $0 lists what is needed." >&2

@@ -38,7 +38,7 @@ void Applicant::Init(const v1::InitRequest& request, InitDone done) {
   ring.set_uid(surroundings_.random.NonZero());
   if (ring.bits() == 0) ring.set_bits(IdSpace::kMaxBits);
   if (ring.replicas() == 0) ring.set_replicas(kDefaultReplicas);
-  if (ring.partitioner().empty()) ring.set_partitioner(std::string(Partitioner::kName));
+  if (ring.partitioner().empty()) ring.set_partitioner(std::string(Partitioner::kDefaultName));
   if (const absl::Status status = CheckSettings(ring); !status.ok()) return done(status);
   absl::StatusOr<std::vector<Id>> tokens =
       ChooseTokens(SpaceOf(ring), identity_.id(), surroundings_.options.tokens, {});

@@ -10,8 +10,8 @@ RingView::Placement ChordView::PlacementAt(PositionView position) const {
   Placement placement{.end = partitioner_.EndOfOwner(position, voters.front().id)};
   for (const Token& voter : voters) {
     placement.goal.voters.push_back(voter.node);
-    if (placement.goal.leader == NodeId::kNone && ring.HealthOf(voter.node) != Health::kDown &&
-        !Describe(voter.node).stopping) {
+    if (placement.goal.leader == NodeId::kNone &&
+        MayLead(*ring.directory.Find(voter.node), ring.HealthOf(voter.node) == Health::kDown)) {
       placement.goal.leader = voter.node;
     }
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "node/core/ring_clock.h"
 #include "node/replication/ring_view.h"
 #include "node/ring/partitioner.h"
 #include "node/routing/router.h"
@@ -10,12 +11,14 @@ namespace chord {
 // first of them that is up.
 class ChordView final : public RingView {
  public:
-  ChordView(Router& router, Partitioner partitioner) : router_(router), partitioner_(partitioner) {}
+  ChordView(Router& router, const RingClock& clock, Partitioner partitioner)
+      : router_(router), clock_(clock), partitioner_(partitioner) {}
 
   const Partitioner& partitioner() const { return partitioner_; }
 
   Placement PlacementAt(PositionView position) const override;
   Peer Describe(NodeId node) const override;
+  RingTime WallTime() const override { return clock_.Now(); }
   Health HealthOf(NodeId node) override;
   void Expect(NodeId node) override;
   void Introduce(NodeId node, NodeId source) override;
@@ -23,6 +26,7 @@ class ChordView final : public RingView {
 
  private:
   Router& router_;
+  const RingClock& clock_;
   Partitioner partitioner_;
 };
 

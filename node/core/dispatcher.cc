@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "node/core/forwarding.h"
+
 namespace chord {
 namespace {
 
@@ -18,14 +20,8 @@ constexpr milliseconds kLostRead{1000};
 constexpr milliseconds kFirstRest{5};
 constexpr int kMostRestDoublings = 5;
 constexpr int kMostRepeats = 3;
-constexpr milliseconds kReturnTrip{100};
 constexpr size_t kMostBacklog = 32 << 20;
-
-bool IsBulky(const Request& request, const Result& result) {
-  constexpr size_t kBulkyBytes = 1 << 10;
-  return result.page ||
-         (!request.writes() && result.record && result.record.value().size() > kBulkyBytes);
-}
+constexpr size_t kBulkyBytes = 1 << 10;
 
 }  // namespace
 
@@ -46,7 +42,7 @@ Dispatcher::Slot* Dispatcher::Allocate(Request request) {
   }
   Slot& slot = slots_[free_.back()];
   free_.pop_back();
-  bytes_ += request.subject.encoded().size();
+  bytes_ += request.bytes();
   slot.request = std::move(request);
   return &slot;
 }
@@ -67,13 +63,15 @@ Dispatcher::Slot* Dispatcher::Find(uint64_t ticket, State state) {
 void Dispatcher::Finish(Slot& slot, Result result) {
   if (slot.origin != NodeId::kNone) {
     // Requests are small, so only this keeps large answers from burying the link. It asks again.
-    if (IsBulky(slot.request, result) && Backlog(slot.origin) > kMostBacklog)
+    if (EncodedBytes(slot.request, result) > kBulkyBytes && !slot.request.writes() &&
+        Backlog(slot.origin) > kMostBacklog) {
       result = {.outcome = Outcome::kNotLeader};
+    }
     AnswerOrigin(slot, result);
   }
   result.hops = slot.hops;
   const Callback done = std::move(slot.done);
-  bytes_ -= slot.request.subject.encoded().size();
+  bytes_ -= slot.request.bytes();
   free_.push_back(slot.index);
   slot = Slot{.index = slot.index};
   if (done) done(std::move(result));
@@ -199,6 +197,10 @@ bool Dispatcher::Locate(Slot& slot) {
   const Id id = view_.partitioner().IdAt(slot.request.position());
   if (router_.KnowsOwner(id)) {
     const Goal goal = view_.PlacementAt(slot.request.position()).goal;
+    if (slot.request.kind == RequestKind::kGetStale && !goal.voters.empty()) {
+      const NodeId voter = goal.voters[surroundings_.random.Below(goal.voters.size())];
+      if (voter != router_.state().self()) slot.search->next.push_back(voter);
+    }
     if (goal.leader != NodeId::kNone) slot.search->next.push_back(goal.leader);
     absl::c_copy(goal.voters, std::back_inserter(slot.search->next));
     return true;
@@ -239,16 +241,10 @@ void Dispatcher::Forward(Slot& slot, NodeId to) {
   Enter(slot, State::kForwarded);
   ++slot.hops;
   const Request& request = slot.request;
-  const std::string_view record = request.subject.encoded();
-  peer::ForwardedRequest& forwarded = *MessageTo(to, record.size()).add_requests();
+  peer::ForwardedRequest& forwarded = *MessageTo(to, request.bytes()).add_requests();
+  Encode(request, forwarded);
   forwarded.set_ticket(request.ticket);
-  forwarded.set_kind(static_cast<uint32_t>(request.kind));
-  forwarded.set_record(record.data(), record.size());
-  forwarded.set_revision(request.revision.raw());
-  forwarded.set_limit(request.limit);
-  // It gives up a little sooner, so that a clean refusal still arrives in time.
-  const Duration left = request.deadline - surroundings_.now();
-  forwarded.set_timeout_ms(Millis(left - std::min<Duration>(left / 4, kReturnTrip)));
+  forwarded.set_timeout_ms(Millis(LessReturnTrip(request.deadline - surroundings_.now())));
 }
 
 void Dispatcher::Receive(NodeId from, const peer::Forwarding& message) {
@@ -257,15 +253,12 @@ void Dispatcher::Receive(NodeId from, const peer::Forwarding& message) {
 }
 
 void Dispatcher::OnRequest(NodeId from, const peer::ForwardedRequest& forwarded) {
-  std::optional<Record> subject = Record::Parse(forwarded.record());
-  if (!subject || subject->position() >= kLocalSpace) return;
-  Slot* slot = Allocate({.kind = static_cast<RequestKind>(forwarded.kind()),
-                         .subject = std::move(*subject),
-                         .revision = Stamp(forwarded.revision()),
-                         .limit = forwarded.limit(),
-                         .deadline = surroundings_.now() + milliseconds(forwarded.timeout_ms())});
+  std::optional<Request> request = Decode(forwarded);
+  if (!request) return;
+  request->deadline = surroundings_.now() + milliseconds(forwarded.timeout_ms());
+  Slot* slot = Allocate(*request);
   if (slot == nullptr) {
-    return AnswerOrigin({.origin = from, .origin_ticket = forwarded.ticket()},
+    return AnswerOrigin({.request = *request, .origin = from, .origin_ticket = forwarded.ticket()},
                         {.outcome = Outcome::kOverloaded});
   }
   slot->origin = from;
@@ -274,33 +267,19 @@ void Dispatcher::OnRequest(NodeId from, const peer::ForwardedRequest& forwarded)
 }
 
 void Dispatcher::AnswerOrigin(const Slot& slot, const Result& result) {
-  std::string records;
-  if (result.page) {
-    for (const Record& record : result.page->records) records.append(record.encoded());
-  } else if (const Record& record = result.record) {
-    const std::string_view value = slot.request.writes() ? "" : record.value();
-    records = Record(record.kind(), "", value, record.stamp(), record.revision()).encoded();
-  }
-  peer::ForwardedResult& answer = *MessageTo(slot.origin, records.size()).add_results();
+  peer::ForwardedResult& answer =
+      *MessageTo(slot.origin, EncodedBytes(slot.request, result)).add_results();
+  Encode(slot.request, result, answer);
   answer.set_ticket(slot.origin_ticket);
-  answer.set_outcome(static_cast<uint32_t>(result.outcome));
-  answer.set_records(std::move(records));
-  if (result.page) answer.set_page_end(result.page->end);
   if (result.outcome == Outcome::kNotLeader) Redirect(slot.request.position(), answer);
 }
 
 void Dispatcher::OnResult(const peer::ForwardedResult& forwarded) {
   Slot* slot = Find(forwarded.ticket(), State::kForwarded);
-  std::optional<std::vector<Record>> records = Record::ParseAll(forwarded.records());
-  if (slot == nullptr || !records) return;
-  Result result{.outcome = static_cast<Outcome>(forwarded.outcome())};
-  if (result.outcome == Outcome::kNotLeader) return FollowRedirect(*slot, forwarded);
-  if (!forwarded.page_end().empty()) {
-    result.page = std::make_unique<Page>(Page{std::move(*records), forwarded.page_end()});
-  } else if (!records->empty()) {
-    result.record = std::move(records->front());
-  }
-  Finish(*slot, std::move(result));
+  std::optional<Result> result = Decode(forwarded);
+  if (slot == nullptr || !result) return;
+  if (result->outcome == Outcome::kNotLeader) return FollowRedirect(*slot, forwarded);
+  Finish(*slot, std::move(*result));
 }
 
 void Dispatcher::OnPeerLost(Slot& slot) {
@@ -331,9 +310,13 @@ void Dispatcher::Tick() {
 void Dispatcher::TickSlot(Slot& slot) {
   const Duration waited = surroundings_.now() - slot.since;
   const bool late = surroundings_.now() >= slot.request.deadline;
+  const bool watches = slot.request.kind == RequestKind::kWatch;
   switch (slot.state) {
     case State::kForwarded:
-      if (late || (!slot.request.writes() && waited >= kLostRead * (1 + slot.passes))) {
+      if (watches && closed_) return Finish(slot, {.outcome = Outcome::kUnavailable});
+      if (late ||
+          (!slot.request.writes() &&
+           waited >= kLostRead * (1 + slot.passes) + (watches ? kLongestWatchWait : Duration()))) {
         return OnPeerLost(slot);
       }
       if (waited >= kSlowAnswer) view_.Expect(slot.peer);

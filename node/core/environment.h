@@ -34,6 +34,7 @@ class Environment {
 
 struct NodeOptions {
   std::string address;
+  std::string redis_address;
   std::vector<std::string> join;
   TokenWish tokens;
   RoutingOptions routing;

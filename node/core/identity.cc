@@ -35,6 +35,7 @@ Identity::Identity(Surroundings& surroundings) : store_(surroundings.store) {
 
   previous_address_ = node.address();
   node.set_address(surroundings.options.address);
+  node.set_redis_address(surroundings.options.redis_address);
   node.set_version(run_.boot() << kVersionBitsPerRun);
   node.set_stopping(false);
 }

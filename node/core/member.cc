@@ -2,7 +2,6 @@
 
 #include "fmt/core.h"
 #include "node/core/report.h"
-#include "node/core/scan.h"
 
 namespace chord {
 namespace {
@@ -22,7 +21,8 @@ Member::Member(Surroundings& surroundings, Identity& identity, bool newcomer,
       router_(identity.ring(), std::make_shared<const Descriptor>(identity.descriptor()),
               surroundings.options.routing, surroundings.clock,
               [this](absl::btree_set<NodeId>& pinned) { replicator_.AddPeers(pinned); }),
-      view_(router_, Partitioner(SpaceOf(identity.ring()))),
+      ring_clock_(surroundings.clock),
+      view_(router_, ring_clock_, Partitioner(identity.ring())),
       sessions_(surroundings, identity, router_.liveness()),
       replicator_(identity.id(), identity.run().boot(), identity.ring().replicas(),
                   surroundings.options.replication, surroundings.clock, surroundings.random,
@@ -82,6 +82,10 @@ void Member::Receive(const peer::Packet& packet) {
   const NodeId from{packet.from()};
   if (!packet.hello_address().empty()) view_.Introduce(from, from);
   if (packet.has_routing()) {
+    if (const peer::Beat& pong = packet.routing().pong();
+        pong.wall_ms() != 0 && verdict == Sessions::Verdict::kDeliver) {
+      ring_clock_.OnSample(from, Time(Duration(pong.pinged_at_us())), pong.wall_ms());
+    }
     router_.Receive(from, packet.routing());
     HandleChanges();
   }
@@ -103,6 +107,7 @@ void Member::OnLinkBroken(const std::string& address) {
 void Member::HandleChanges() {
   for (const NodeId node : router_.TakeChanges()) {
     const bool down = router_.state().HealthOf(node) == Health::kDown;
+    ++health_changes_;
     if (down) replicator_.OnPeerLost(node);
     replicator_.OnRingChanged();
     dispatcher_.OnHealthChange(node);
@@ -135,6 +140,7 @@ bool Member::Advance(bool tick) {
 void Member::Tick() {
   router_.Tick();
   HandleChanges();
+  CheckClock();
   replicator_.Tick();
   dispatcher_.Tick();
   departure_.Tick();
@@ -197,6 +203,24 @@ void Member::GreetSeeds() {
   for (const std::string& seed : seeds) sessions_.SayHello(seed);
 }
 
+void Member::CheckClock() {
+  constexpr size_t kPeersAsked = 4;
+  const RoutingState& ring = router_.state();
+  const auto living_peer = [&](NodeId node) {
+    return node != ring.self() && !ring.liveness.IsDead(node);
+  };
+  ring_clock_.set_alone(!ring.table().Successor(Raw(ring.self()), living_peer));
+  if (ring_clock_.wants_samples()) {
+    for (const Token& peer : ring.table().DistinctFrom(0, kPeersAsked, ring.up()))
+      view_.Expect(peer.node);
+  }
+  const bool skewed = ring_clock_.skew_ms() != 0;
+  if (std::exchange(clock_warned_, skewed) || !skewed) return;
+  surroundings_.Warn(fmt::format(
+      "this machine's clock is off by {:+.1f} s; keys go on expiring by the ring's time",
+      ring_clock_.skew_ms() / 1000.0));
+}
+
 void Member::OnApplication(const peer::Packet& packet) {
   const peer::Application& application = packet.application();
   if (!live_ || !application.has_node() || departure_.closing()) {
@@ -232,10 +256,6 @@ void Member::Answer(const peer::Packet& packet, const absl::StatusOr<Descriptor>
   sessions_.SendTo(packet.from_address(), NodeId{packet.from()}, std::move(answer));
 }
 
-void Member::Scan(Position from, uint32_t limit, Time deadline, Dispatcher::Callback done) {
-  ScanRing(dispatcher_, std::move(from), limit, deadline, std::move(done));
-}
-
 void Member::Lookup(const v1::LookupRequest& request, Time deadline, Lookups::Callback done) {
   const IdSpace& space = router_.state().space();
   const Id id = request.has_id() ? request.id() : view_.partitioner().IdOfKey(request.key());
@@ -256,6 +276,8 @@ v1::NodeReport Member::Report() const {
   report.set_caches_whole_ring(router_.state().caches_whole_ring());
   report.set_peers_contacted(router_.PeersContacted());
   report.set_work_done(work_done_);
+  report.set_clock_skew_ms(ring_clock_.skew_ms());
+  report.set_clock_disputed(ring_clock_.disputed());
   ReportArcs(replicator_, report);
   return report;
 }

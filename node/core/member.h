@@ -8,6 +8,7 @@
 #include "node/core/dispatcher.h"
 #include "node/core/identity.h"
 #include "node/core/registry.h"
+#include "node/core/scan.h"
 #include "node/core/sessions.h"
 #include "node/core/vetting.h"
 #include "node/replication/replicator.h"
@@ -33,6 +34,8 @@ class Member {
            (node == NodeId::kNone || node == identity_.id());
   }
 
+  // Starts a turn.
+  void OnClockSet() { ring_clock_.Advance(); }
   void Receive(const peer::Packet& packet);
   void OnLinkBroken(const std::string& address);
   // Ends a turn. Returns whether there is nothing to hurry for.
@@ -44,7 +47,9 @@ class Member {
   }
   // Speeds up requests that are about to be submitted.
   void Prefetch(const std::vector<Request>& requests) { surroundings_.store.PrefetchFor(requests); }
-  void Scan(Position from, uint32_t limit, Time deadline, Dispatcher::Callback done);
+  void Scan(RingScan scan, Dispatcher::Callback done) {
+    ScanRing(dispatcher_, view_, surroundings_.clock, std::move(scan), std::move(done));
+  }
   void Lookup(const v1::LookupRequest& request, Time deadline, Lookups::Callback done);
   v1::GetFingersResponse Fingers() const { return router_.Fingers(); }
   v1::GetRingResponse Ring() const;
@@ -54,6 +59,9 @@ class Member {
   v1::LeaveProgress LeaveProgress() const;
   void Stop() { departure_.Stop(); }
 
+  const Partitioner& partitioner() const { return view_.partitioner(); }
+  // Grows whenever the known nodes or their health change.
+  uint64_t ring_epoch() const { return router_.directory().generation() + health_changes_; }
   const Router& router() const { return router_; }
   const Replicator& replicator() const { return replicator_; }
 
@@ -66,12 +74,14 @@ class Member {
   void HandleChanges();
   void SavePeers();
   void GreetSeeds();
+  void CheckClock();
   void OnApplication(const peer::Packet& packet);
   void Answer(const peer::Packet& packet, const absl::StatusOr<Descriptor>& admitted);
 
   Surroundings& surroundings_;
   Identity& identity_;
   Router router_;
+  RingClock ring_clock_;
   ChordView view_;
   Sessions sessions_;
   Replicator replicator_;
@@ -83,11 +93,13 @@ class Member {
   Lsn run_committed_at_ = 0;
   bool live_ = false;
 
+  uint64_t health_changes_ = 0;
   uint64_t seen_generation_ = 0;
   uint64_t saved_generation_ = 0;
   Time next_save_;
   Time next_greeting_;
   uint64_t work_done_ = 0;
+  bool clock_warned_ = false;
   absl::btree_set<NodeId> applicants_;
   absl::btree_set<NodeId> reported_down_;
 };

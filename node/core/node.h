@@ -20,6 +20,10 @@ class Node {
 
   NodeId id() const { return identity_.id(); }
 
+  // Starts a turn, once the clock is set.
+  void OnClockSet() {
+    if (member_) member_->OnClockSet();
+  }
   void Receive(const peer::Packet& packet);
   // A connection to that address failed or ended.
   void OnLinkBroken(const std::string& address);

@@ -13,8 +13,6 @@ auto FindMember(peer::StoredMembers& members, NodeId node) {
                          [node](const Descriptor& member) { return IdOf(member) == node; });
 }
 
-bool HasLeft(const Descriptor& node) { return node.phase() == Descriptor::LEFT; }
-
 // The latest leavers stay listed, so that an application which was delayed can't register one
 // again.
 absl::Status MarkLeft(peer::StoredMembers& members, NodeId node) {
@@ -151,13 +149,14 @@ void Registry::Write(const Record& current) {
   for (Update& update : running_) update.result = update.change(members);
   const std::string value = members.SerializeAsString();
   if (value == current.value()) return FinishBatch(true);
-  dispatcher_.Submit({.kind = RequestKind::kPutIfRevision,
-                      .subject = Record::Unstamped(RegisterPosition(), value),
-                      .revision = current.revision(),
-                      .deadline = deadline_},
-                     [this](const Result& result) {
-                       result.outcome == Outcome::kOk ? FinishBatch(true) : Read();
-                     });
+  Request request = Request::Of({.action = Step::Action::kPut,
+                                 .condition = Step::Condition::kRevision,
+                                 .revision = current.revision(),
+                                 .operand = Record::Unstamped(RegisterPosition(), value)});
+  request.deadline = deadline_;
+  dispatcher_.Submit(std::move(request), [this](const Result& result) {
+    result.only_outcome() == Outcome::kOk ? FinishBatch(true) : Read();
+  });
 }
 
 void Registry::FinishBatch(bool applied) {

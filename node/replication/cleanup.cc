@@ -23,6 +23,7 @@ bool Cleanup::Purge(Fragment& fragment) {
   absl::erase_if(leader.tombstones, [&](const auto& tombstone) {
     if (tombstone.second > held_by_all) return false;
     context_.Count(Event::kTombstonePurged);
+    leader.purged_at = Stamp(fragment.term, leader.seq);
     feed_.Publish(fragment, Record::Absent(tombstone.first));
     return true;
   });

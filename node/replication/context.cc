@@ -106,6 +106,7 @@ Follower& Context::Follow(Fragment& fragment, Term term, NodeId leader) {
     for (const auto& [position, settling] : deposed->settling) {
       for (const Request& request : settling.requests) Bounce(request);
     }
+    for (const Request& parked : watches.Close(fragment.arc)) Bounce(parked);
   }
   if (term > fragment.term) {
     fragment.term = term;

@@ -8,6 +8,7 @@
 #include "node/replication/outbox.h"
 #include "node/replication/request.h"
 #include "node/replication/ring_view.h"
+#include "node/replication/watches.h"
 #include "node/ring/interval_map.h"
 #include "node/storage/store.h"
 
@@ -65,6 +66,7 @@ struct Context {
   RingView& ring;
 
   IntervalMap<Fragment> fragments;
+  Watches watches;
   Outbox outbox;
   std::vector<Answer> answers;
   // The one that is being gathered. Each run starts above all earlier ones, since a replica's slow

@@ -199,7 +199,9 @@ void Elections::Count(Fragment& fragment, NodeId from, const peer::Vote& vote) {
 void Elections::Win(Fragment& fragment) {
   context_.Count(Event::kElectionWon);
   View view = std::move(fragment.candidate()->view);
-  fragment.role = Leader{.settled_to = fragment.arc.begin, .hunted_to = fragment.arc.begin};
+  fragment.role = Leader{.settled_to = fragment.arc.begin,
+                         .hunted_to = fragment.arc.begin,
+                         .purged_at = Stamp(fragment.term, 0)};
   context_.ChangeView(fragment, std::move(view));
 }
 

@@ -27,6 +27,8 @@ enum class Event : uint8_t {
   kRecordRepaired,
   kExtraRecordErased,
   kTombstoneHunted,
+  kKeyExpired,
+  kKeyReaped,
   kTombstonePurged,
 };
 
@@ -50,6 +52,8 @@ inline constexpr auto kEventNames = std::to_array<std::string_view>({
     "record repaired",
     "extra record erased",
     "tombstone found by a scan",
+    "key expired on use",
+    "key expired in the background",
     "tombstone purged",
 });
 static_assert(kEventNames.size() == static_cast<size_t>(Event::kTombstonePurged) + 1);

@@ -36,6 +36,7 @@ Leader SplitLeader(Leader& lower, PositionView at, std::deque<Held>& held) {
   lower.step.reset();
   lower.hunting.reset();
   lower.goal.reset();
+  if (std::exchange(lower.reaping, {})) lower.first_expiry = 0;
   for (PendingScan& scan : std::exchange(lower.scans, {})) {
     held.push_back({scan.request, scan.request.deadline});
   }
@@ -54,7 +55,9 @@ Leader SplitLeader(Leader& lower, PositionView at, std::deque<Held>& held) {
                .settled_keys = TakeFrom(lower.settled_keys, at),
                .settling = TakeFrom(lower.settling, at),
                .tombstones = TakeFrom(lower.tombstones, at),
-               .hunted_to = SplitCursor(lower.hunted_to, at)};
+               .hunted_to = SplitCursor(lower.hunted_to, at),
+               .purged_at = lower.purged_at,
+               .first_expiry = lower.first_expiry};
   for (Progress& member : lower.members) {
     PositionSet missed = std::exchange(member.missed, {});
     Progress& copy = upper.members.emplace_back(member);

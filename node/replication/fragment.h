@@ -49,14 +49,14 @@ struct Progress {
 // A request whose result is decided, and waits for a quorum.
 struct Pending {
   Request request;
-  Outcome outcome = Outcome::kOk;
-  Record record;
+  Result result;
   Round round = 0;  // A read is confirmed by this round or a later one. 0 for a write.
 };
 
 struct PendingScan {
   Request request;
   Page page;
+  uint64_t count = 0;
   Round round = 0;
 };
 
@@ -109,6 +109,13 @@ struct HandOver {
   NodeId to = NodeId::kNone;  // This node itself, to be elected in a higher term.
   Term term = 0;              // The least term for that.
   Time deadline;
+};
+
+// One pass over a fragment, to delete the keys that have expired.
+struct Reaping {
+  Position reached;
+  Position due_to;  // From `reached` up to here, some key is thought to have expired.
+  std::weak_ptr<const char> reading;
 };
 
 struct Follower {
@@ -164,6 +171,11 @@ struct Leader {
   Position hunted_to;  // Below this, `tombstones` is complete.
   std::weak_ptr<const char> hunting;
   Time purge_after;
+  Stamp purged_at;  // A key that has no record was last deleted by this stamp, if ever.
+
+  // No deadline comes before this, apart from what `reaping` has yet to reach. 0 if unknown.
+  UnixMs first_expiry = 0;
+  std::optional<Reaping> reaping;
 
   Progress* Find(NodeId node) {
     const auto found = absl::c_find_if(members, [node](const auto& m) { return m.node == node; });

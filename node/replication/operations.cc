@@ -18,14 +18,21 @@ bool Operations::MustWait(Fragment& fragment, const Request& request) {
   if (leader == nullptr) return true;
   // Without a quorum in sight, a write that isn't begun can still be refused cleanly.
   if (!leader->established || !leader->quorum_up || leader->hand_over) return true;
-  if (request.kind == RequestKind::kScan) return request.position() >= leader->settled_to;
+  if (request.spans_keys() && request.position() >= leader->settled_to) return true;
+  return (request.writes() || request.kind == RequestKind::kClear) && !HasRoom(fragment);
+}
+
+bool Operations::HasRoom(const Fragment& fragment) {
   const auto has_room = [this](NodeId node) { return feed_.HasRoom(node); };
-  return request.writes() && !(has_room(context_.self) && fragment.view.HasQuorum(has_room));
+  return has_room(context_.self) && fragment.view.HasQuorum(has_room);
 }
 
 void Operations::Execute(Request request, Record current) {
   Fragment& fragment = context_.fragments.At(request.position());
   if (context_.now() >= request.deadline) return context_.Bounce(request);
+  if (request.kind == RequestKind::kGetStale && fragment.view.HasVoter(context_.self)) {
+    return ReadStale(std::move(request), std::move(current));
+  }
   if (MustWait(fragment, request)) {
     if (fragment.leader() != nullptr) fragment.leader()->calm = false;
     return context_.Hold(fragment, std::move(request));
@@ -33,8 +40,13 @@ void Operations::Execute(Request request, Record current) {
   if (fragment.leader() == nullptr) return context_.Bounce(request);
   context_.Watch(fragment);
 
-  if (request.kind == RequestKind::kPut) return Write(fragment, std::move(request));
-  if (request.kind == RequestKind::kScan) return Scan(fragment, request);
+  if (request.kind == RequestKind::kPut) {
+    const Stamp stamp = Context::NextStamp(fragment);
+    Record record(Record::Kind::kValue, request.position(), request.subject.value(), stamp, stamp,
+                  request.ttl_ms == 0 ? kNever : context_.ring.WallTime().latest + request.ttl_ms);
+    return Write(fragment, std::move(request), {.record = std::move(record)});
+  }
+  if (request.spans_keys()) return Scan(fragment, request);
   if (!current) current = context_.store.Peek(request.position());
   if (!current) {
     return context_.store.Load(request.position(),
@@ -45,41 +57,86 @@ void Operations::Execute(Request request, Record current) {
   FinishSettling(fragment, current.position());
 }
 
-void Operations::Decide(Fragment& fragment, Request request, Record current) {
-  Outcome outcome = Outcome::kConditionFailed;
-  switch (request.kind) {
-    case RequestKind::kPutIfAbsent:
-      if (!current.live()) return Write(fragment, std::move(request));
-      break;
-    case RequestKind::kPutIfRevision:
-      if (current.live() && current.revision() == request.revision) {
-        return Write(fragment, std::move(request));
-      }
-      break;
-    case RequestKind::kDelete:
-      if (current.live()) return Write(fragment, std::move(request));
-      outcome = Outcome::kNotFound;
-      break;
-    default:
-      outcome = current.live() ? Outcome::kOk : Outcome::kNotFound;
+// A voter may lack a key that exists, so only the leader can say that one doesn't.
+void Operations::ReadStale(Request request, Record current) {
+  if (!current) current = context_.store.Peek(request.position());
+  if (!current) {
+    return context_.store.Load(request.position(),
+                               [this, request](const Record& loaded) { Execute(request, loaded); });
   }
-  Read(fragment, std::move(request), outcome, std::move(current));
+  if (current.live() && current.expires_at() >= context_.ring.WallTime().latest) {
+    return context_.Reply(request, {.record = std::move(current)});
+  }
+  request.kind = RequestKind::kGet;
+  Execute(std::move(request), std::move(current));
 }
 
-void Operations::Write(Fragment& fragment, Request request) {
+void Operations::Decide(Fragment& fragment, Request request, Record current) {
+  // Once one client has been told that it expired, no leader with a slower clock may revive it.
+  if (current.expires_at() != kNever) {
+    const RingTime now = context_.ring.WallTime();
+    if (now.AwaitsPeersFor(current.expires_at()))
+      return context_.Hold(fragment, std::move(request));
+    if (current.expires_at() < now.earliest) {
+      context_.Count(Event::kKeyExpired);
+      current = Erase(fragment, request.position());
+    }
+  }
+  if (request.kind == RequestKind::kUpdate) {
+    return Update(fragment, std::move(request), std::move(current));
+  }
+  if (request.kind == RequestKind::kWatch) {
+    return Watch(fragment, std::move(request), std::move(current));
+  }
+  const Outcome outcome = current.live() ? Outcome::kOk : Outcome::kNotFound;
+  Read(fragment, std::move(request), {.outcome = outcome, .record = std::move(current)});
+}
+
+void Operations::Update(Fragment& fragment, Request request, Record current) {
+  Leader& leader = *fragment.leader();
+  const std::optional<Guard>& guard = request.update->guard;
+  Result result{.outcome = Outcome::kConditionFailed, .as_of = Stamp(fragment.term, leader.seq)};
+  if (!guard || guard->Holds(current, leader.purged_at)) {
+    Effect effect = Apply(*request.update, current, context_.ring.WallTime(),
+                          Stamp(fragment.term, leader.seq + 1));
+    result.outcome = effect.outcome;
+    result.steps = std::move(effect.steps);
+    if (effect.record) {
+      Context::NextStamp(fragment);
+      result.record = std::move(effect.record);
+      return Write(fragment, std::move(request), std::move(result));
+    }
+  }
+  result.record = std::move(current);
+  Read(fragment, std::move(request), std::move(result));
+}
+
+void Operations::Watch(Fragment& fragment, Request request, Record current) {
+  const Duration to_expiry = std::chrono::milliseconds(std::min(
+      current.expires_at() - context_.ring.WallTime().earliest, Millis(kLongestWatchWait)));
+  if (context_.watches.Park(request, current, context_.now(), to_expiry)) return;
+  Read(fragment, std::move(request), {.record = std::move(current)});
+}
+
+void Operations::Write(Fragment& fragment, Request request, Result result) {
+  InFlight& key = Replicate(fragment, result.record);
+  key.waiters.push_back({.request = std::move(request), .result = std::move(result)});
+}
+
+Record Operations::Erase(Fragment& fragment, PositionView position) {
   const Stamp stamp = Context::NextStamp(fragment);
-  const Record::Kind kind =
-      request.kind == RequestKind::kDelete ? Record::Kind::kTombstone : Record::Kind::kValue;
-  Record record(kind, request.position(), request.subject.value(), stamp, stamp);
-  InFlight& key = Replicate(fragment, record);
-  key.waiters.push_back({.request = std::move(request), .record = std::move(record)});
+  Record tombstone(Record::Kind::kTombstone, position, {}, stamp, stamp);
+  Replicate(fragment, tombstone);
+  return tombstone;
 }
 
 InFlight& Operations::Replicate(Fragment& fragment, const Record& record) {
   Leader& leader = *fragment.leader();
   // A write cancels settling: a late copy must not replace it.
   if (!leader.settling.empty()) EndSettling(fragment, record.position());
+  if (!context_.watches.empty()) context_.watches.Note(record);
   if (record.live()) {
+    leader.first_expiry = std::min(leader.first_expiry, record.expires_at());
     if (!leader.tombstones.empty()) leader.tombstones.erase(record.position());
   } else if (leader.tombstones.size() < context_.options.listed_tombstones) {
     leader.tombstones.insert_or_assign(Position(record.position()), context_.round);
@@ -100,10 +157,10 @@ Round Operations::AskToConfirm(Fragment& fragment) {
   return fragment.leader()->read_round = context_.round;
 }
 
-void Operations::Read(Fragment& fragment, Request request, Outcome outcome, Record record) {
+void Operations::Read(Fragment& fragment, Request request, Result result) {
   Leader& leader = *fragment.leader();
-  const auto key = leader.in_flight.find(record);
-  Pending read{std::move(request), outcome, std::move(record), AskToConfirm(fragment)};
+  const auto key = leader.in_flight.find(result.record);
+  Pending read{std::move(request), std::move(result), AskToConfirm(fragment)};
   if (key == leader.in_flight.end()) {
     leader.reads.push_back(std::move(read));
   } else {
@@ -113,14 +170,28 @@ void Operations::Read(Fragment& fragment, Request request, Outcome outcome, Reco
 
 // A page comes only from settled keys, since other voters may hold ones that the leader lacks.
 void Operations::Scan(Fragment& fragment, const Request& request) {
-  const Arc arc{Position(request.position()), fragment.leader()->settled_to};
-  const PageLimits limits{.records = request.limit, .bytes = kScanPageBytes};
-  context_.store.Scan(arc, limits, [this, request, term = fragment.term](Page page) {
+  const Arc arc{Position(request.position()),
+                Position(std::min<PositionView>(fragment.leader()->settled_to, request.end()))};
+  const auto resume = [this, request, term = fragment.term](Page page, uint64_t count) {
     Fragment* led = context_.Led(request.position(), term);
     if (led == nullptr || led->arc.end < page.end) return Submit(request);
     context_.Watch(*led);
-    led->leader()->scans.push_back({request, std::move(page), AskToConfirm(*led)});
-  });
+    const RingTime now = context_.ring.WallTime();
+    for (Record& record : page.records) {
+      if (now.AwaitsPeersFor(record.expires_at())) return context_.Hold(*led, request);
+      if (record.live() &&
+          (request.kind == RequestKind::kClear || record.expires_at() < now.earliest)) {
+        record = Erase(*led, record.position());
+      }
+    }
+    led->leader()->scans.push_back({request, std::move(page), count, AskToConfirm(*led)});
+  };
+  if (request.kind == RequestKind::kCount) {
+    context_.store.Summarize(arc, [resume](const Summary& s) { resume({.end = s.end}, s.live); });
+  } else {
+    context_.store.Scan(arc, {.records = request.limit, .bytes = kScanPageBytes},
+                        [resume](Page page) { resume(std::move(page), 0); });
+  }
 }
 
 bool Operations::IsSettled(const Fragment& fragment, const Record& own) {
@@ -185,8 +256,9 @@ void Operations::FinishSettling(Fragment& fragment, PositionView position) {
   }
   context_.Count(Event::kKeyRestamped);
   // Under its old stamp, a minority's record could still lose to a rival from a term in between.
-  Replicate(fragment, Record(highest.kind(), position, highest.value(),
-                             Context::NextStamp(fragment), highest.revision()));
+  Replicate(fragment,
+            Record(highest.kind(), position, highest.value(), Context::NextStamp(fragment),
+                   highest.revision(), highest.expires_at()));
 }
 
 void Operations::EndSettling(Fragment& fragment, PositionView position) {
@@ -220,7 +292,7 @@ void Operations::Review(Fragment& fragment) {
   if (fragment.leader() != nullptr) ReleaseReads(context_, fragment);
 }
 
-void Operations::Expire(Fragment& fragment) {
+void Operations::EndLateRequests(Fragment& fragment) {
   Leader& leader = *fragment.leader();
   const Round overdue = std::exchange(leader.read_round_at_tick, leader.read_round);
   if (!fragment.Confirmed(context_.self, overdue))

@@ -5,7 +5,7 @@
 
 namespace chord {
 
-// What a leader does with requests: write, settle and read. Each operation is written here, once.
+// What a leader does with requests: write, settle and read.
 class Operations {
  public:
   Operations(Context& context, Feed& feed) : context_(context), feed_(feed) {}
@@ -13,9 +13,14 @@ class Operations {
   // The result appears among the context's answers, by the request's deadline.
   void Submit(Request request) { Execute(std::move(request), Record()); }
 
+  // Deletes a settled key on no client's behalf, and returns the tombstone.
+  Record Erase(Fragment& fragment, PositionView position);
+  // Whether a write could be begun now.
+  bool HasRoom(const Fragment& fragment);
+
   // Lets held requests go on, and ends those that are out of time.
   void Review(Fragment& fragment);
-  void Expire(Fragment& fragment);
+  void EndLateRequests(Fragment& fragment);
   static bool HasRequests(const Fragment& fragment);
 
   // Whether the leader may trust its own copy of the key.
@@ -30,11 +35,14 @@ class Operations {
   bool MustWait(Fragment& fragment, const Request& request);
   // `current` is the key's record, if the caller has it.
   void Execute(Request request, Record current);
+  void ReadStale(Request request, Record current);
   void Decide(Fragment& fragment, Request request, Record current);
+  void Update(Fragment& fragment, Request request, Record current);
+  void Watch(Fragment& fragment, Request request, Record current);
 
-  void Write(Fragment& fragment, Request request);
+  void Write(Fragment& fragment, Request request, Result result);
   InFlight& Replicate(Fragment& fragment, const Record& record);
-  void Read(Fragment& fragment, Request request, Outcome outcome, Record record);
+  void Read(Fragment& fragment, Request request, Result result);
   void Scan(Fragment& fragment, const Request& request);
   Round AskToConfirm(Fragment& fragment);
 

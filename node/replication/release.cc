@@ -6,7 +6,10 @@ namespace chord {
 namespace {
 
 void Finish(Context& context, Pending& pending) {
-  context.Reply(pending.request, {.outcome = pending.outcome, .record = std::move(pending.record)});
+  if (pending.request.kind == RequestKind::kWatch) {
+    pending.result.page = context.watches.Changes(pending.request, pending.result.record);
+  }
+  context.Reply(pending.request, std::move(pending.result));
 }
 
 bool PageOnQuorum(const Fragment& fragment, const Page& page) {
@@ -22,9 +25,13 @@ bool PageOnQuorum(const Fragment& fragment, const Page& page) {
 void ReleaseKey(Context& context, Fragment& fragment, InFlightKey key) {
   Leader& leader = *fragment.leader();
   auto& waiters = key->second.waiters;
+  if (!context.watches.empty()) {
+    const auto on_quorum = [&](Stamp stamp) { return fragment.OnQuorum(key->second, stamp); };
+    context.watches.Commit(key->first.position(), on_quorum, context.answers);
+  }
   // They wait in the order of their stamps.
   auto* waiter = waiters.begin();
-  for (; waiter != waiters.end() && fragment.OnQuorum(key->second, waiter->record.stamp());
+  for (; waiter != waiters.end() && fragment.OnQuorum(key->second, waiter->result.record.stamp());
        ++waiter) {
     if (fragment.Confirmed(context.self, waiter->round)) {
       Finish(context, *waiter);
@@ -50,8 +57,13 @@ void ReleaseReads(Context& context, Fragment& fragment) {
     if (!fragment.Confirmed(context.self, scan.round) || !PageOnQuorum(fragment, scan.page)) {
       return false;
     }
-    std::erase_if(scan.page.records, [](const Record& record) { return !record.live(); });
-    context.Reply(scan.request, {.page = std::make_unique<Page>(std::move(scan.page))});
+    std::vector<Record>& records = scan.page.records;
+    std::erase_if(records, [](const Record& record) { return !record.live(); });
+    if (scan.request.kind == RequestKind::kScanKeys) {
+      for (Record& record : records) record = record.WithoutValue();
+    }
+    context.Reply(scan.request,
+                  {.page = std::make_unique<Page>(std::move(scan.page)), .count = scan.count});
     return true;
   });
 }

@@ -17,7 +17,8 @@ Replicator::Replicator(NodeId self, uint64_t boot, size_t replicas,
       operations_(context_, feed_),
       sync_(context_, feed_, operations_),
       steering_(context_, elections_),
-      cleanup_(context_, feed_) {}
+      cleanup_(context_, feed_),
+      reaper_(context_, operations_) {}
 
 void Replicator::FoundRing() {
   Fragment& whole = context_.fragments[0];
@@ -58,6 +59,8 @@ void Replicator::OnPeerLost(NodeId node) {
 
 void Replicator::Tick() {
   feed_.Tick();
+  reaper_.Tick();
+  for (Request& request : context_.watches.Tick(context_.now())) Submit(std::move(request));
   if (context_.now() >= next_audit_) {
     next_audit_ = context_.now() + kAuditEvery;
     elections_.Audit();
@@ -72,7 +75,7 @@ void Replicator::Tick() {
     if (!fragment.restless) continue;
     context_.any_restless = true;
     if (!background && !IsUrgent(fragment)) continue;
-    if (fragment.leader() != nullptr) operations_.Expire(fragment);
+    if (fragment.leader() != nullptr) operations_.EndLateRequests(fragment);
     context_.Touch(fragment);
   }
 }
@@ -119,6 +122,7 @@ void Replicator::ReviewDue() {
     feed_.WakeWaiting();
     sync_.WakeWaiting();
     cleanup_.WakeWaiting();
+    reaper_.WakeWaiting();
   } while (!context_.reviews_due.empty());
 }
 
@@ -145,10 +149,12 @@ void Replicator::ReviewLeader(Fragment& fragment) {
   const bool in_place = steering_.Review(fragment);
   if (fragment.leader() == nullptr) return;  // It has handed over, and is due again.
   sync_.Review(fragment);
+  const bool reaped = reaper_.Review(fragment);
   const bool purged = cleanup_.Purge(fragment);
   leader.calm = in_place && !fragment.review_due && fragment.held.empty() && !leader.step &&
                 leader.removed.empty() && fragment.AllSettled() && UpMembersHoldAll(fragment);
-  if (!leader.calm || !purged || Operations::HasRequests(fragment)) context_.Watch(fragment);
+  if (!leader.calm || !reaped || !purged || Operations::HasRequests(fragment))
+    context_.Watch(fragment);
   if (leader.calm) steering_.Merge(fragment);
 }
 

@@ -8,6 +8,7 @@
 #include "node/replication/elections.h"
 #include "node/replication/feed.h"
 #include "node/replication/operations.h"
+#include "node/replication/reaper.h"
 #include "node/replication/replica.h"
 #include "node/replication/steering.h"
 #include "node/replication/sync.h"
@@ -70,6 +71,7 @@ class Replicator {
   Sync sync_;
   Steering steering_;
   Cleanup cleanup_;
+  Reaper reaper_;
   bool ring_changed_ = true;
   Time next_audit_;
   Time next_background_tick_;

@@ -18,6 +18,16 @@ struct Goal {
   }
 };
 
+// The time lies between these, which are equal unless clocks disagree. So that no key expires
+// early, deadlines are set by the latest and enforced by the earliest.
+struct RingTime {
+  UnixMs earliest = 0;  // 0 until some peer has given its time.
+  UnixMs latest = 0;
+
+  // Whether the deadline seems to have passed, by a clock that nobody has vouched for yet.
+  bool AwaitsPeersFor(UnixMs deadline) const { return earliest == 0 && deadline < latest; }
+};
+
 // What replication needs to know about the ring. None of it matters for safety.
 class RingView {
  public:
@@ -36,6 +46,7 @@ class RingView {
 
   virtual Placement PlacementAt(PositionView position) const = 0;
   virtual Peer Describe(NodeId node) const = 0;
+  virtual RingTime WallTime() const = 0;
 
   // Asking about a peer of unknown health starts finding out.
   virtual Health HealthOf(NodeId node) = 0;

@@ -33,6 +33,9 @@ void MergeLeaders(Leader& lower, Leader& upper, const Arc& upper_arc, Round roun
   lower.tombstones.merge(upper.tombstones);
   if (lower.hunted_to >= upper_arc.begin) lower.hunted_to = upper.hunted_to;
   lower.hunting.reset();
+  lower.purged_at = std::max(lower.purged_at, upper.purged_at);
+  lower.first_expiry = std::min(lower.first_expiry, upper.first_expiry);
+  if (std::exchange(lower.reaping, {}) || upper.reaping) lower.first_expiry = 0;
 }
 
 }  // namespace

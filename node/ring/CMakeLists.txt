@@ -1,4 +1,4 @@
 chord_library(chord_ring
   SOURCES basics.cc descriptor.cc limits.cc partitioner.cc token_table.cc tokens.cc
   DEPS chord_api_proto absl::inlined_vector absl::btree absl::flat_hash_set absl::function_ref
-       absl::status absl::statusor absl::strings fmt::fmt PkgConfig::xxhash)
+       absl::status absl::statusor absl::strings Boost::headers fmt::fmt PkgConfig::xxhash)

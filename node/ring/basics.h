@@ -31,15 +31,26 @@ enum class Health : uint8_t { kUnknown, kUp, kDown };
 
 using Duration = std::chrono::microseconds;
 
-// Monotonic time, as set by whoever drives the node. It paces retries and never decides safety.
+// Milliseconds since 1970, in which keys' deadlines are given.
+using UnixMs = int64_t;
+inline constexpr UnixMs kNever = INT64_MAX;
+
+// As set by whoever drives the node.
 struct Clock {
   using Time = std::chrono::time_point<Clock, Duration>;
-  Time now;
+  Time now;         // Monotonic. It paces retries and never decides safety.
+  UnixMs wall = 0;  // May be wrong, so only the RingClock reads it.
 };
 using Time = Clock::Time;
 
 inline int64_t Millis(Duration duration) {
   return std::chrono::duration_cast<std::chrono::milliseconds>(duration).count();
+}
+
+// When one that must answer within `left` gives up: a little sooner, so that a clean refusal still
+// gets back in time.
+inline Duration LessReturnTrip(Duration left) {
+  return left - std::min<Duration>(left / 4, std::chrono::milliseconds(200));
 }
 
 // SplitMix64. Unlike the standard distributions and Abseil's generators, it gives the same numbers

@@ -17,6 +17,17 @@ absl::Status CheckSizes(std::string_view key, std::string_view value) {
   return absl::OkStatus();
 }
 
+absl::Status CheckTtl(int64_t ttl_ms) {
+  if (ttl_ms >= 1 && ttl_ms <= kMaxTtl.count()) return absl::OkStatus();
+  return absl::InvalidArgumentError("a time-to-live must be from 1 ms to 100 years");
+}
+
+absl::Status CheckDeadline(int64_t unix_ms) {
+  if (unix_ms >= 1 && unix_ms <= kLatestDeadlineMs) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      "a deadline must be milliseconds since 1970, up to the end of the year 9999");
+}
+
 absl::Status CheckSettings(const v1::RingSettings& settings) {
   if (settings.bits() < IdSpace::kMinBits || settings.bits() > IdSpace::kMaxBits) {
     return absl::InvalidArgumentError(fmt::format(
@@ -26,11 +37,7 @@ absl::Status CheckSettings(const v1::RingSettings& settings) {
     return absl::InvalidArgumentError(
         fmt::format("a ring has 1 to {} replicas, not {}", kMaxReplicas, settings.replicas()));
   }
-  if (settings.partitioner() != Partitioner::kName) {
-    return absl::InvalidArgumentError(
-        fmt::format("this version has only the partitioner '{}'", Partitioner::kName));
-  }
-  return absl::OkStatus();
+  return Partitioner::CheckName(settings.partitioner());
 }
 
 }  // namespace chord

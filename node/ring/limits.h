@@ -15,9 +15,14 @@ inline constexpr size_t kMaxValueBytes = 16 << 20;
 inline constexpr uint32_t kMaxReplicas = 7;
 inline constexpr uint32_t kMaxTokensPerNode = 4096;
 inline constexpr std::chrono::seconds kDefaultTimeout{10};
+// A little longer than any real use, so that seconds given as nanoseconds are caught.
+inline constexpr std::chrono::milliseconds kMaxTtl = std::chrono::years(100);
+inline constexpr int64_t kLatestDeadlineMs = 253'402'300'799'999;  // The end of the year 9999.
 
 // Each returns InvalidArgument, naming the limit.
 absl::Status CheckSizes(std::string_view key, std::string_view value);
+absl::Status CheckTtl(int64_t ttl_ms);
+absl::Status CheckDeadline(int64_t unix_ms);
 absl::Status CheckSettings(const v1::RingSettings& settings);
 
 }  // namespace chord

@@ -5,8 +5,6 @@ namespace {
 
 constexpr size_t kMaxDeparted = 256;
 
-bool HasLeft(const Descriptor& node) { return node.phase() == Descriptor::LEFT; }
-
 uint64_t DigestOf(const Descriptor& node) {
   return HasLeft(node) ? 0 : Random::Mix(node.id() + Random::Mix(node.version()));
 }

@@ -79,6 +79,11 @@ absl::StatusOr<Address> Address::Parse(std::string_view text) {
   return Address{std::string(host), static_cast<uint16_t>(port)};
 }
 
+std::string Address::ToString() const {
+  return host.find(':') == std::string::npos ? fmt::format("{}:{}", host, port)
+                                             : fmt::format("[{}]:{}", host, port);
+}
+
 bool Address::IsWildcard() const {
   const absl::StatusOr<std::vector<Endpoint>> endpoints = Resolve(*this, AI_NUMERICHOST);
   return endpoints.ok() && absl::c_any_of(*endpoints, [](const Endpoint& endpoint) {

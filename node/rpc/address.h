@@ -14,6 +14,7 @@ struct Address {
   uint16_t port = 0;
 
   static absl::StatusOr<Address> Parse(std::string_view text);
+  std::string ToString() const;
 
   // Whether it is the numeric address that stands for every interface.
   bool IsWildcard() const;

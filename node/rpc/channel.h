@@ -15,6 +15,9 @@ namespace chord {
 // Room for the largest value and the batch around it.
 inline constexpr int kMaxMessageBytes = 64 << 20;
 
+// Reusing a message saves its allocations, but each element keeps the room of its largest value.
+inline constexpr size_t kLargestReusedValue = 4 << 10;
+
 // For a program's main, before any use of gRPC: turns off Abseil's costly deadlock detection, which
 // some builds have on, and gRPC's own logging unless GRPC_VERBOSITY asks for it.
 void PrepareProcessForGrpc();

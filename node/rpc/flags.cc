@@ -14,12 +14,13 @@ constexpr std::string_view kHiddenPlusPlus{"++\0", 3};
 }  // namespace
 
 CLI::Option* AddDuration(CLI::App& app, const std::string& name, Duration& duration,
-                         const std::string& help) {
-  const auto parse = [name, &duration](const std::string& text) {
+                         const std::string& help, Duration longest) {
+  const auto parse = [name, &duration,
+                      longest = absl::FromChrono(longest)](const std::string& text) {
     absl::Duration parsed;
-    if (!absl::ParseDuration(text, &parsed) || parsed < absl::Milliseconds(1) ||
-        parsed > absl::Hours(24 * 365)) {
-      throw CLI::ValidationError(name, "needs a duration from 1ms to 8760h, such as 500ms or 2m");
+    if (!absl::ParseDuration(text, &parsed) || parsed < absl::Milliseconds(1) || parsed > longest) {
+      throw CLI::ValidationError(name, "needs a duration from 1ms to " +
+                                           absl::FormatDuration(longest) + ", such as 500ms or 2m");
     }
     duration = absl::ToChronoMicroseconds(parsed);
   };

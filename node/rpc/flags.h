@@ -15,7 +15,7 @@ inline constexpr int kUsageExitStatus = 2;
 
 // A positive duration with a unit, such as 500ms or 2m.
 CLI::Option* AddDuration(CLI::App& app, const std::string& name, Duration& duration,
-                         const std::string& help);
+                         const std::string& help, Duration longest = std::chrono::days(365));
 
 // A,B,... where each is HOST:PORT.
 CLI::Option* AddAddresses(CLI::App& app, const std::string& name,

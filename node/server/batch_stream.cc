@@ -13,9 +13,6 @@ constexpr size_t kResponseBytes = 1 << 20;
 constexpr size_t kPrefetchedAtOnce = 128;
 constexpr size_t kResultOverhead = 24;
 
-// Reusing a message saves its allocations, but each element keeps the room of its largest value.
-constexpr size_t kLargestReusedValue = 4 << 10;
-
 }  // namespace
 
 BatchStream::BatchStream(Host& host, v1::KeyValue::AsyncService& service, Set& open)
@@ -54,17 +51,19 @@ void BatchStream::OnRead(bool ok) {
                                : std::chrono::milliseconds(request_.timeout_ms());
   bool reusable = true;
   for (const v1::Operation& operation : request_.operations()) {
-    reusable = reusable && operation.key().size() + operation.value().size() < kLargestReusedValue;
+    reusable = reusable &&
+               operation.key().size() + operation.value().size() + operation.if_value().size() <
+                   kLargestReusedValue;
     absl::StatusOr<Request> request =
         !member.ok() ? member.status()
-                     : ToRequest(operation.kind(), operation.key(), operation.value(),
-                                 operation.revision(), host_.loop.now() + timeout);
+                     : ToRequest((*member)->partitioner(), operation.kind(), operation);
     if (!request.ok()) {
       ready_.push_back({.id = operation.id(),
                         .refusal = member.ok() ? v1::OperationResult::INVALID : refusal,
                         .cause = request.status()});
       continue;
     }
+    request->deadline = host_.loop.now() + timeout;
     request->ticket = operation.id();
     requests_.push_back(std::move(*request));
     if (requests_.size() == kPrefetchedAtOnce) StartAll(**member);
@@ -106,16 +105,19 @@ void BatchStream::Start(Member& member, Request request) {
   if (!request.writes()) {
     return member.Submit(std::move(request), [this, id](Result result) {
       --running_;
-      ready_.push_back({.id = id, .result = std::move(result), .with_value = true});
+      ready_.push_back({.id = id, .result = std::move(result), .shape = Ready::Shape::kValue});
       Wake();
     });
   }
-  const size_t bytes = request.subject.encoded().size();
+  const bool adds = request.update && request.update->steps[0].action == Step::Action::kAdd;
+  const size_t bytes = request.bytes();
   running_bytes_ += bytes;
-  member.Submit(std::move(request), [this, id, bytes](Result result) {
+  member.Submit(std::move(request), [this, id, bytes, adds](Result result) {
     --running_;
     running_bytes_ -= bytes;
-    ready_.push_back({.id = id, .result = std::move(result)});
+    ready_.push_back({.id = id,
+                      .result = std::move(result),
+                      .shape = adds ? Ready::Shape::kSum : Ready::Shape::kPlain});
     Wake();
   });
 }
@@ -170,20 +172,24 @@ void BatchStream::Write() {
 void BatchStream::Fill(const Ready& ready, v1::OperationResult& result) {
   result.set_id(ready.id);
   result.set_hops(ready.result.hops);
-  result.set_revision(RevisionOf(ready.result));
-  const Outcome outcome = ready.result.outcome;
+  result.set_revision(ready.result.revision().raw());
+  if (ready.result.record) result.set_expires_at_ms(DeadlineOrZero(ready.result.record));
+  const Outcome outcome = ready.result.only_outcome();
   if (!ready.cause.ok()) {
     result.set_code(ready.refusal);
     result.set_error(std::string(ready.cause.message()));
   } else if (outcome == Outcome::kOk) {
-    if (ready.with_value) result.mutable_value()->assign(ready.result.record.value());
+    if (ready.shape == Ready::Shape::kValue)
+      result.mutable_value()->assign(ready.result.record.value());
+    if (ready.shape == Ready::Shape::kSum) result.set_sum(ready.result.steps[0].number);
   } else if (outcome == Outcome::kNotFound) {
     result.set_code(v1::OperationResult::NOT_FOUND);
   } else if (outcome == Outcome::kConditionFailed) {
     result.set_code(v1::OperationResult::CONDITION_FAILED);
   } else {
-    result.set_code(outcome == Outcome::kUnknown ? v1::OperationResult::OUTCOME_UNKNOWN
-                                                 : v1::OperationResult::UNAVAILABLE);
+    result.set_code(IsAnswer(outcome)              ? v1::OperationResult::INVALID
+                    : outcome == Outcome::kUnknown ? v1::OperationResult::OUTCOME_UNKNOWN
+                                                   : v1::OperationResult::UNAVAILABLE);
     result.set_error(std::string(FailureOf(outcome).message()));
   }
 }

@@ -22,9 +22,10 @@ class BatchStream {
 
  private:
   struct Ready {
+    enum class Shape : uint8_t { kPlain, kValue, kSum };
     uint64_t id = 0;
     Result result;
-    bool with_value = false;
+    Shape shape = Shape::kPlain;
     v1::OperationResult::Code refusal = v1::OperationResult::OK;
     absl::Status cause;  // Of a refusal.
   };

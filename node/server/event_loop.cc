@@ -4,7 +4,14 @@ namespace chord {
 
 EventLoop::EventLoop(std::unique_ptr<grpc::ServerCompletionQueue> queue, Clock& clock)
     : queue_(std::move(queue)), clock_(clock) {
-  clock_.now = MonotonicNow();
+  SetClock();
+}
+
+void EventLoop::SetClock() {
+  clock_ = {.now = MonotonicNow(),
+            .wall = Millis(std::chrono::duration_cast<Duration>(
+                std::chrono::system_clock::now().time_since_epoch()))};
+  if (on_clock_set) on_clock_set();
 }
 
 void EventLoop::Post(std::function<void()> work) {
@@ -29,8 +36,9 @@ void EventLoop::Poll(Time wake) {
   // However much keeps arriving, the node must get its turn to answer.
   constexpr std::chrono::milliseconds kLongestTurn{2};
   bool ok = false;
-  Completion* completion = NextCompletion(*queue_, wake - MonotonicNow(), ok);
-  clock_.now = MonotonicNow();
+  Completion* completion = NextCompletion(
+      *queue_, hurry_ || !deferred_.empty() ? Duration() : wake - MonotonicNow(), ok);
+  SetClock();
   while (completion != nullptr) {
     (*completion)(ok);
     if (MonotonicNow() - clock_.now > kLongestTurn) return;
@@ -39,6 +47,7 @@ void EventLoop::Poll(Time wake) {
 }
 
 void EventLoop::RunDeferred() {
+  hurry_ = false;
   for (const std::function<void()>& work : std::exchange(deferred_, {})) work();
 }
 

@@ -3,6 +3,7 @@
 #include "node/ring/limits.h"
 #include "node/ring/partitioner.h"
 #include "node/server/translate.h"
+#include "node/server/watch_stream.h"
 
 namespace chord {
 namespace {
@@ -12,68 +13,98 @@ using Service = v1::KeyValue::AsyncService;
 constexpr uint32_t kDefaultScanLimit = 1000;
 constexpr uint32_t kMaxScanLimit = 10000;
 
-absl::Status Submit(Member& member, absl::StatusOr<Request> request, Dispatcher::Callback done) {
+template <typename In>
+constexpr v1::Operation::Kind kKindOf = v1::Operation::GET;
+template <>
+constexpr auto kKindOf<v1::PutRequest> = v1::Operation::PUT;
+template <>
+constexpr auto kKindOf<v1::DeleteRequest> = v1::Operation::DELETE;
+template <>
+constexpr auto kKindOf<v1::IncrementRequest> = v1::Operation::INCREMENT;
+template <>
+constexpr auto kKindOf<v1::ExpireRequest> = v1::Operation::EXPIRE;
+
+template <typename In>
+absl::Status Start(Member& member, const In& message, Time deadline, Dispatcher::Callback done) {
+  absl::StatusOr<Request> request = ToRequest(member.partitioner(), kKindOf<In>, message);
   if (!request.ok()) return request.status();
+  request->deadline = deadline;
   member.Submit(std::move(*request), std::move(done));
   return absl::OkStatus();
 }
 
-absl::Status Start(Member& member, const v1::GetRequest& get, Time deadline,
-                   Dispatcher::Callback done) {
-  return Submit(member, ToRequest(v1::Operation::GET, get.key(), {}, 0, deadline), std::move(done));
-}
-
-absl::Status Start(Member& member, const v1::PutRequest& put, Time deadline,
-                   Dispatcher::Callback done) {
-  v1::Operation::Kind kind = put.if_absent() ? v1::Operation::PUT_IF_ABSENT : v1::Operation::PUT;
-  if (put.has_if_revision()) kind = v1::Operation::PUT_IF_REVISION;
-  return Submit(member, ToRequest(kind, put.key(), put.value(), put.if_revision(), deadline),
-                std::move(done));
-}
-
-absl::Status Start(Member& member, const v1::DeleteRequest& erase, Time deadline,
-                   Dispatcher::Callback done) {
-  return Submit(member, ToRequest(v1::Operation::DELETE, erase.key(), {}, 0, deadline),
-                std::move(done));
-}
-
 absl::Status Start(Member& member, const v1::ScanRequest& scan, Time deadline,
                    Dispatcher::Callback done) {
-  if (!member.Is(scan.ring_uid(), NodeId::kNone)) {
-    return absl::AbortedError("this address now has a node of another ring");
-  }
+  if (!member.Is(scan.ring_uid(), NodeId::kNone)) return OtherRingError();
   const Position from = scan.cursor().empty() ? Position(kUserSpace) : scan.cursor();
   if (!Arc::UserKeys().Contains(from) || from.size() > 2 * kMaxKeyBytes) {
     return absl::InvalidArgumentError("the cursor is not one that a scan returned");
   }
-  const uint32_t limit = scan.limit() == 0 ? kDefaultScanLimit : scan.limit();
-  member.Scan(from, std::min(limit, kMaxScanLimit), deadline, std::move(done));
+  member.Scan(
+      {.kind = scan.keys_only() ? RequestKind::kScanKeys : RequestKind::kScan,
+       .arcs = {{from, Position(kLocalSpace)}},
+       .limit = std::min(scan.limit() == 0 ? kDefaultScanLimit : scan.limit(), kMaxScanLimit),
+       .timeout = deadline - MonotonicNow()},
+      std::move(done));
   return absl::OkStatus();
 }
 
-void Fill(const Result& result, v1::GetResponse& response) {
+v1::GetResponse ResponseTo(const v1::GetRequest&, const Result& result, const Member&) {
+  v1::GetResponse response;
   response.set_found(result.outcome == Outcome::kOk);
-  if (response.found()) response.mutable_value()->assign(result.record.value());
-  response.set_revision(RevisionOf(result));
+  response.mutable_value()->assign(result.record.value());
+  response.set_revision(result.revision().raw());
+  response.set_expires_at_ms(DeadlineOrZero(result.record));
+  return response;
 }
 
-void Fill(const Result& result, v1::PutResponse& response) {
-  response.set_applied(result.outcome == Outcome::kOk);
-  response.set_revision(RevisionOf(result));
+template <typename Response>
+Response Applied(const Result& result) {
+  Response response;
+  response.set_applied(result.only_outcome() == Outcome::kOk);
+  response.set_revision(result.revision().raw());
+  return response;
 }
 
-void Fill(const Result& result, v1::DeleteResponse& response) {
-  response.set_deleted(result.outcome == Outcome::kOk);
+v1::PutResponse ResponseTo(const v1::PutRequest&, const Result& result, const Member&) {
+  return Applied<v1::PutResponse>(result);
 }
 
-void Fill(const Result& result, v1::ScanResponse& response) {
+v1::ExpireResponse ResponseTo(const v1::ExpireRequest&, const Result& result, const Member&) {
+  return Applied<v1::ExpireResponse>(result);
+}
+
+v1::DeleteResponse ResponseTo(const v1::DeleteRequest&, const Result& result, const Member&) {
+  v1::DeleteResponse response;
+  response.set_deleted(result.only_outcome() == Outcome::kOk);
+  response.set_revision(result.revision().raw());
+  return response;
+}
+
+v1::IncrementResponse ResponseTo(const v1::IncrementRequest&, const Result& result, const Member&) {
+  v1::IncrementResponse response;
+  response.set_value(result.steps[0].number);
+  response.set_revision(result.revision().raw());
+  return response;
+}
+
+v1::ScanResponse ResponseTo(const v1::ScanRequest& scan, const Result& result,
+                            const Member& member) {
+  v1::ScanResponse response;
   for (const Record& record : result.page->records) {
+    const std::string_view key = member.partitioner().KeyAt(record.position());
+    if (!key.starts_with(scan.prefix()) || key < scan.from() ||
+        (!scan.to().empty() && key >= scan.to())) {
+      continue;
+    }
     v1::Entry& entry = *response.add_entries();
-    entry.mutable_key()->assign(Partitioner::KeyAt(record.position()));
+    entry.mutable_key()->assign(key);
     entry.mutable_value()->assign(record.value());
     entry.set_revision(record.revision().raw());
+    entry.set_expires_at_ms(DeadlineOrZero(record));
   }
   if (result.page->end < kLocalSpace) response.set_next_cursor(result.page->end);
+  return response;
 }
 
 // One call, from being waited for until it is answered. It deletes itself.
@@ -88,20 +119,19 @@ class UnaryCall {
  private:
   void Run() {
     const absl::StatusOr<Member*> member = host_.Serving();
-    const absl::Status started = !member.ok()
-                                     ? member.status()
-                                     : Start(**member, request_, DeadlineOf(context_),
-                                             [this](const Result& result) { Answer(result); });
+    const absl::Status started =
+        !member.ok()
+            ? member.status()
+            : Start(**member, request_, DeadlineOf(context_),
+                    [this, serving = *member](const Result& result) { Answer(result, *serving); });
     if (!started.ok()) writer_.FinishWithError(ToGrpc(started), &on_finished_);
   }
 
-  void Answer(const Result& result) {
-    if (const absl::Status failure = FailureOf(result.outcome); !failure.ok()) {
+  void Answer(const Result& result, const Member& member) {
+    if (const absl::Status failure = FailureOf(result.only_outcome()); !failure.ok()) {
       return writer_.FinishWithError(ToGrpc(failure), &on_finished_);
     }
-    Out response;
-    Fill(result, response);
-    writer_.Finish(response, grpc::Status::OK, &on_finished_);
+    writer_.Finish(ResponseTo(request_, result, member), grpc::Status::OK, &on_finished_);
   }
 
   Host& host_;
@@ -120,12 +150,11 @@ class UnaryCall {
 }  // namespace
 
 Time DeadlineOf(const grpc::ServerContext& context) {
-  constexpr std::chrono::milliseconds kReturnTrip{200};
   constexpr std::chrono::hours kNoDeadline{24 * 366};
   const auto now = std::chrono::system_clock::now();
   if (context.deadline() > now + kNoDeadline) return MonotonicNow() + kDefaultTimeout;
   const auto left = std::chrono::duration_cast<Duration>(context.deadline() - now);
-  return MonotonicNow() + left - std::min<Duration>(left / 4, kReturnTrip);
+  return MonotonicNow() + LessReturnTrip(left);
 }
 
 KvService::KvService(Host& host, Service& service) {
@@ -135,8 +164,12 @@ KvService::KvService(Host& host, Service& service) {
     new UnaryCall<v1::GetRequest, v1::GetResponse, &Service::RequestGet>(host, service);
     new UnaryCall<v1::PutRequest, v1::PutResponse, &Service::RequestPut>(host, service);
     new UnaryCall<v1::DeleteRequest, v1::DeleteResponse, &Service::RequestDelete>(host, service);
+    new UnaryCall<v1::IncrementRequest, v1::IncrementResponse, &Service::RequestIncrement>(host,
+                                                                                           service);
+    new UnaryCall<v1::ExpireRequest, v1::ExpireResponse, &Service::RequestExpire>(host, service);
   }
   new UnaryCall<v1::ScanRequest, v1::ScanResponse, &Service::RequestScan>(host, service);
+  AwaitWatches(host, service);
   new BatchStream(host, service, streams_);
 }
 

@@ -64,8 +64,46 @@ void AddFlags(CLI::App& app, Flags& flags) {
   AddDuration(app, "--peer-timeout", routing.peer_timeout, "A peer this slow to answer is down");
   AddDuration(app, "--repair-after", routing.repair_after,
               "How long a node may be down before its replicas are rebuilt elsewhere");
+  CLI::Option* redis =
+      app.add_option("--redis-listen", server.redis.listen, "Serve the Redis protocol")
+          ->type_name("HOST:PORT")
+          ->check(IsAddress());
+  app.add_option("--redis-advertise", server.redis.advertise,
+                 "What Redis Cluster clients dial (default: --redis-listen)")
+      ->type_name("HOST:PORT")
+      ->check(IsAddress())
+      ->needs(redis);
+  CLI::Option* redirect = app.add_flag("--redis-redirect", server.redis.redirect,
+                                       "On a ring with slots, answer MOVED instead of forwarding")
+                              ->needs(redis);
+  app.add_option(
+         "--redis-cluster-port", server.redis.cluster_port,
+         "Without --redis-redirect, the port for Redis Cluster clients (default: 10000 higher)")
+      ->transform(Decimal())
+      ->check(CLI::Range(1, UINT16_MAX))
+      ->default_str("")
+      ->needs(redis)
+      ->excludes(redirect);
   app.add_flag("--insecure", flags.insecure,
                "Listen beyond loopback, although anyone who can connect has full control");
+}
+
+absl::Status CheckPort(std::string_view flag_prefix, const std::string& listen,
+                       const std::string& advertise, bool insecure) {
+  const absl::StatusOr<bool> loopback = Address::Parse(listen)->IsLoopback();
+  if (!loopback.ok()) return loopback.status();
+  if (!*loopback && !insecure) {
+    return absl::InvalidArgumentError(fmt::format(
+        "{}listen {} is beyond loopback, and nothing protects this port: anyone who can "
+        "connect has full control. If the network is trusted, add --insecure",
+        flag_prefix, listen));
+  }
+  if (Address::Parse(advertise)->IsWildcard()) {
+    return absl::InvalidArgumentError(
+        fmt::format("others can't dial the wildcard address {}; give {}advertise HOST:PORT",
+                    advertise, flag_prefix));
+  }
+  return absl::OkStatus();
 }
 
 // Checks what concerns several flags, and fills in what follows from them.
@@ -78,20 +116,16 @@ absl::Status Resolve(Flags& flags) {
   }
   node.tokens.count = std::max(1U, static_cast<uint32_t>(tokens));
 
-  const absl::StatusOr<bool> loopback = Address::Parse(flags.server.listen)->IsLoopback();
-  if (!loopback.ok()) return loopback.status();
-  if (!*loopback && !flags.insecure) {
-    return absl::InvalidArgumentError(fmt::format(
-        "--listen {} is beyond loopback, and nothing protects this port: anyone who can "
-        "connect has full control. If the network is trusted, add --insecure",
-        flags.server.listen));
-  }
   if (node.address.empty()) node.address = flags.server.listen;
-  if (Address::Parse(node.address)->IsWildcard()) {
-    return absl::InvalidArgumentError(fmt::format(
-        "others can't dial the wildcard address {}; give --advertise HOST:PORT", node.address));
+  const absl::Status status = CheckPort("--", flags.server.listen, node.address, flags.insecure);
+  RedisOptions& redis = flags.server.redis;
+  if (!status.ok() || redis.listen.empty()) return status;
+  if (redis.advertise.empty()) {
+    Address address = *Address::Parse(redis.listen);
+    if (address.IsWildcard()) address.host = Address::Parse(node.address)->host;
+    redis.advertise = address.ToString();
   }
-  return absl::OkStatus();
+  return CheckPort("--redis-", redis.listen, redis.advertise, flags.insecure);
 }
 
 void PrepareProcess() {

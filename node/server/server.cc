@@ -11,6 +11,7 @@
 #include "node/server/admin_service.h"
 #include "node/server/kv_service.h"
 #include "node/server/peer_links.h"
+#include "node/server/redis_service.h"
 #include "node/storage/disk_store.h"
 #include "spdlog/spdlog.h"
 
@@ -47,17 +48,25 @@ class Server final : public Environment {
   absl::Status Run() {
     CHORD_RETURN_IF_ERROR(OpenStore());
     CHORD_RETURN_IF_ERROR(Listen());
+    NodeOptions node_options = options_.node;
+    if (!options_.redis.listen.empty()) {
+      const absl::StatusOr<std::string> address = redis_.emplace(host_, options_.redis).Listen();
+      if (!address.ok()) return address.status();
+      node_options.redis_address = *address;
+    }
     links_.emplace(host_, peer_service_);
     kv_.emplace(host_, kv_service_);
     std::random_device entropy;
-    host_.running = &node_.emplace(options_.node, *this, *store_, clock_,
+    host_.running = &node_.emplace(std::move(node_options), *this, *store_, clock_,
                                    uint64_t{entropy()} << 32 | entropy());
+    loop_.on_clock_set = [this] { node_->OnClockSet(); };
     std::thread([this] { AwaitSignals(); }).detach();
 
-    bool was_closing = false;
+    std::pair<bool, bool> was;
     while (!host_.halted) {
       const Time wake = node_->Advance();
-      if (std::exchange(was_closing, host_.closing()) != host_.closing()) kv_->WakeStreams();
+      const std::pair is(node_->member() != nullptr, host_.closing());
+      if (std::exchange(was, is) != is) TellFrontEnds();
       loop_.RunDeferred();
       if (!host_.halted) loop_.Poll(wake);
     }
@@ -118,6 +127,11 @@ class Server final : public Environment {
     return absl::OkStatus();
   }
 
+  void TellFrontEnds() {
+    kv_->WakeStreams();
+    if (redis_) redis_->OnHostChanged();
+  }
+
   void AwaitSignals() {
     const sigset_t signals = StopSignals();
     for (int signal = 0; sigwait(&signals, &signal) == 0;) {
@@ -131,7 +145,7 @@ class Server final : public Environment {
   void SayGoodbye() {
     store_->Commit();
     store_.reset();
-    kv_->WakeStreams();
+    TellFrontEnds();
     links_->Close();
     std::thread([this] {
       server_->Shutdown(std::chrono::system_clock::now() + kGoodbyeTime);
@@ -157,6 +171,7 @@ class Server final : public Environment {
   std::unique_ptr<DiskStore> store_;
   std::optional<PeerLinks> links_;
   std::optional<KvService> kv_;
+  std::optional<RedisService> redis_;
   std::optional<Node> node_;
   absl::Status outcome_;
   bool shut_down_ = false;

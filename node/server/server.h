@@ -8,11 +8,19 @@
 
 namespace chord {
 
+struct RedisOptions {
+  std::string listen;  // Empty for none.
+  std::string advertise;
+  std::optional<uint16_t> cluster_port;
+  bool redirect = false;
+};
+
 struct ServerOptions {
   std::filesystem::path data_dir;
   std::string listen;
   size_t cache_bytes = 0;
   NodeOptions node;
+  RedisOptions redis;
 };
 
 // Runs a node on real sockets and a real disk until it stops, leaves, or must not go on. SIGTERM

@@ -1,25 +1,104 @@
 // Between the public API's terms and the core's.
 #pragma once
 
-#include <string_view>
-
 #include "absl/status/statusor.h"
 #include "chord/v1/kv.pb.h"
 #include "node/replication/request.h"
+#include "node/ring/limits.h"
+#include "node/ring/partitioner.h"
 
 namespace chord {
 
-// InvalidArgument if a limit is passed or the kind is unknown.
-absl::StatusOr<Request> ToRequest(v1::Operation::Kind kind, std::string_view key,
-                                  std::string_view value, uint64_t revision, Time deadline);
-
-// OK for the outcomes that are answers, such as "not found". Otherwise Aborted if nothing was
-// applied, and Unknown if something may have been.
+// OK for the outcomes that are answers, such as "not found". Otherwise Unknown if something may
+// have been applied.
 absl::Status FailureOf(Outcome outcome);
 
-// The key's revision after the operation; 0 if it doesn't exist.
-inline uint64_t RevisionOf(const Result& result) {
-  return result.record && result.record.live() ? result.record.revision().raw() : 0;
+inline absl::Status OtherRingError() {
+  return absl::AbortedError("this address now has a node of another ring");
+}
+
+inline int64_t DeadlineOrZero(const Record& record) {
+  return record.expires_at() == kNever ? 0 : record.expires_at();
+}
+
+// The unary requests and v1::Operation name their fields alike, and each has some of them.
+template <typename Message>
+absl::Status ReadCondition(const Message& message, Step& step) {
+  if constexpr (requires { message.if_absent(); }) {
+    if (message.if_absent()) step.condition = Step::Condition::kAbsent;
+  }
+  if constexpr (requires { message.if_value(); }) {
+    if (message.has_if_revision()) step.condition = Step::Condition::kRevision;
+    step.revision = Stamp(message.if_revision());
+    if (!message.has_if_value()) return absl::OkStatus();
+    step.condition = Step::Condition::kValue;
+    step.expected = Record::Unstamped({}, message.if_value());
+    return CheckSizes({}, message.if_value());
+  }
+  return absl::OkStatus();
+}
+
+template <typename Message>
+absl::Status ReadExpiry(const Message& message, Step& step) {
+  if constexpr (requires { message.keep_deadline(); }) {
+    if (message.keep_deadline()) step.expiry = Step::Expiry::kKeep;
+  }
+  if constexpr (requires { message.ttl_ms(); }) {
+    if (message.has_ttl_ms()) {
+      step.expiry = Step::Expiry::kAfter;
+      return CheckTtl(step.expiry_ms = message.ttl_ms());
+    }
+    if (message.has_expires_at_ms()) {
+      step.expiry = Step::Expiry::kAt;
+      return CheckDeadline(step.expiry_ms = message.expires_at_ms());
+    }
+  }
+  return absl::OkStatus();
+}
+
+// InvalidArgument if a limit is passed, or the operation makes no sense. It has no deadline yet.
+template <typename Message>
+absl::StatusOr<Request> ToRequest(const Partitioner& partitioner, v1::Operation::Kind kind,
+                                  const Message& message) {
+  Step step;
+  std::string_view value;
+  if constexpr (requires { message.value(); }) value = message.value();
+  if constexpr (requires { message.by(); }) step.number = message.has_by() ? message.by() : 1;
+  absl::Status status = CheckSizes(message.key(), value);
+  status.Update(ReadCondition(message, step));
+  status.Update(ReadExpiry(message, step));
+  if (!status.ok()) return status;
+
+  thread_local Position position;
+  partitioner.Locate(message.key(), position);
+  step.operand = Record::Unstamped(position, kind == v1::Operation::PUT ? value : "");
+  switch (kind) {
+    case v1::Operation::GET: {
+      if (step.condition != Step::Condition::kNone || step.expiry != Step::Expiry::kNever) {
+        return absl::InvalidArgumentError("a get takes no condition and no expiry");
+      }
+      Request get{.subject = std::move(step.operand)};
+      if constexpr (requires { message.stale(); }) {
+        if (message.stale()) get.kind = RequestKind::kGetStale;
+      }
+      return get;
+    }
+    case v1::Operation::PUT:
+      step.action = Step::Action::kPut;
+      break;
+    case v1::Operation::DELETE:
+      step.action = Step::Action::kDelete;
+      break;
+    case v1::Operation::INCREMENT:
+      step.action = Step::Action::kAdd;
+      break;
+    case v1::Operation::EXPIRE:
+      step.action = Step::Action::kExpire;
+      break;
+    default:
+      return absl::InvalidArgumentError("the operation's kind is missing or unknown");
+  }
+  return Request::Of(std::move(step));
 }
 
 }  // namespace chord

@@ -17,11 +17,13 @@ char* Write(char* to, Number number) {
 }  // namespace
 
 Record::Record(Kind kind, PositionView position, std::string_view value, Stamp stamp,
-               Stamp revision) {
-  const uint8_t flags = static_cast<uint8_t>(kind) | (revision != stamp ? kOwnRevision : 0);
+               Stamp revision, UnixMs expires_at) {
+  const uint8_t flags = static_cast<uint8_t>(kind) | (revision != stamp ? kOwnRevision : 0) |
+                        (expires_at != kNever ? kExpires : 0);
   char* to = Write(Allocate(position, HeaderSize(flags) + value.size()), flags);
   to = Write(to, stamp.raw());
   if (revision != stamp) to = Write(to, revision.raw());
+  if (expires_at != kNever) to = Write(to, expires_at);
   std::copy(value.begin(), value.end(), to);
 }
 
@@ -43,7 +45,7 @@ void Record::Release() {
 std::optional<Record> Record::FromBody(PositionView position, std::string_view body) {
   if (body.empty()) return std::nullopt;
   const auto flags = static_cast<uint8_t>(body[0]);
-  if ((flags & ~kOwnRevision) > static_cast<uint8_t>(Kind::kTombstone) ||
+  if ((flags & ~(kOwnRevision | kExpires)) > static_cast<uint8_t>(Kind::kTombstone) ||
       body.size() < HeaderSize(flags)) {
     return std::nullopt;
   }

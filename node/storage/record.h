@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "node/ring/basics.h"
 #include "node/ring/position.h"
 
 namespace chord {
@@ -40,7 +41,8 @@ class Stamp {
 // messages take it without converting it. Numbers are little-endian:
 //
 //   u32 size of what follows | u32 position size | position | body
-//   body = u8 flags | u64 stamp | u64 revision, if it differs from the stamp | value
+//   body = u8 flags | u64 stamp | u64 revision, if it differs from the stamp |
+//          i64 deadline, if it has one | value
 class Record {
  public:
   enum class Kind : uint8_t {
@@ -51,7 +53,8 @@ class Record {
 
   // A null record, on which only operator bool may be called.
   Record() = default;
-  Record(Kind kind, PositionView position, std::string_view value, Stamp stamp, Stamp revision);
+  Record(Kind kind, PositionView position, std::string_view value, Stamp stamp, Stamp revision,
+         UnixMs expires_at = kNever);
 
   static Record Absent(PositionView position) { return {Kind::kAbsent, position, {}, {}, {}}; }
   static Record Unstamped(PositionView position, std::string_view value) {
@@ -90,7 +93,15 @@ class Record {
     return (flags() & kOwnRevision) != 0 ? Stamp(Load<uint64_t>(body_start() + kShortHeader))
                                          : stamp();
   }
+  UnixMs expires_at() const {
+    return (flags() & kExpires) != 0 ? Load<UnixMs>(body_start() + HeaderSize(flags()) - 8)
+                                     : kNever;
+  }
   std::string_view value() const { return body().substr(HeaderSize(flags())); }
+
+  Record WithoutValue() const {
+    return {kind(), position(), {}, stamp(), revision(), expires_at()};
+  }
 
   // Of the position and the stamp, which together identify a version.
   uint64_t Digest() const;
@@ -124,6 +135,7 @@ class Record {
   static constexpr size_t kShortHeader = 1 + sizeof(uint64_t);
   static constexpr uint8_t kKindMask = 3;
   static constexpr uint8_t kOwnRevision = 4;
+  static constexpr uint8_t kExpires = 8;
 
   template <typename Number>
   static Number Load(const char* from) {
@@ -132,7 +144,8 @@ class Record {
     return number;
   }
   static size_t HeaderSize(uint8_t flags) {
-    return kShortHeader + ((flags & kOwnRevision) != 0 ? sizeof(uint64_t) : 0);
+    return kShortHeader + ((flags & kOwnRevision) != 0 ? sizeof(uint64_t) : 0) +
+           ((flags & kExpires) != 0 ? sizeof(UnixMs) : 0);
   }
   static std::optional<Record> Consume(std::string_view& encoded);
 

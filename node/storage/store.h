@@ -55,9 +55,11 @@ struct Summary {
   uint64_t live = 0;
   uint64_t tombstones = 0;
   uint64_t digest = 0;  // The sum of their digests, so that adjacent summaries add up.
+  UnixMs first_expiry = kNever;
   Position end;
 
   void Add(const Record& record) {
+    first_expiry = std::min(first_expiry, record.expires_at());
     ++(record.live() ? live : tombstones);
     digest += record.Digest();
   }
@@ -65,6 +67,7 @@ struct Summary {
     live += next.live;
     tombstones += next.tombstones;
     digest += next.digest;
+    first_expiry = std::min(first_expiry, next.first_expiry);
     end = next.end;
   }
 };

@@ -48,7 +48,7 @@ class NodeScenario : public testing::Test {
   Machine& Holder(size_t key, bool leads) {
     return *absl::c_find_if(cluster_.machines, [&](Machine& machine) {
       const Fragment& fragment = machine.member()->replicator().fragments().At(
-          Partitioner::PositionOf(Workload::Key(key)));
+          cluster_.partitioner.PositionOf(Workload::Key(key)));
       return fragment.view.HasVoter(machine.id()) && (fragment.leader() != nullptr) == leads;
     });
   }
@@ -102,7 +102,8 @@ TEST_F(NodeScenario, ADelayedPutCantUndoADeleteAcrossARestart) {
   follower.Start();
   cluster_.scheduler.RunFor(seconds(4));
   ASSERT_NE(follower.member(), nullptr);
-  const auto copy = follower.store().records().find(Partitioner::PositionOf(Workload::Key(0)));
+  const auto copy =
+      follower.store().records().find(cluster_.partitioner.PositionOf(Workload::Key(0)));
   EXPECT_TRUE(copy == follower.store().records().end() || !copy->live());
 }
 
@@ -256,7 +257,7 @@ TEST_F(NodeScenario, OneSlowVoterDoesntKeepALearnerEmpty) {
   cluster_.scheduler.RunFor(seconds(20));
   size_t filled = 0;
   for (size_t key = 0; key < kKeys; ++key) {
-    const Position position = Partitioner::PositionOf(Workload::Key(key));
+    const Position position = cluster_.partitioner.PositionOf(Workload::Key(key));
     const Fragment& fragment = cluster_.machines[0].member()->replicator().fragments().At(position);
     if (fragment.leader() == nullptr || !fragment.view.Names(joiner.id())) continue;
     ASSERT_TRUE(joiner.store().records().contains(position)) << key;
@@ -329,7 +330,7 @@ TEST_F(NodeScenario, ALeaderWhoseVotersAreGoneYieldsToItsFormerLearner) {
   cluster_.network.Mend(0, 3);
   cluster_.network.Mend(3, 0);
   cluster_.scheduler.RunFor(seconds(20));
-  const Position key = Partitioner::PositionOf(Workload::Key(0));
+  const Position key = cluster_.partitioner.PositionOf(Workload::Key(0));
   const Fragment& stale = cluster_.machines[0].member()->replicator().fragments().At(key);
   EXPECT_EQ(stale.leader(), nullptr);
   EXPECT_GE(stale.term, learner.member()->replicator().fragments().At(key).view.stamp.term());

@@ -40,7 +40,7 @@ TEST_F(ClientTest, ThreadsCountWithPutIfRevision) {
       for (int added = 0; added < 25;) {
         const OpResult now = client->Get("counter");
         const OpResult put = client->Run(
-            Op::PutIfRevision("counter", std::to_string(std::stoi(now.value) + 1), now.revision));
+            Op::Put("counter", std::to_string(std::stoi(now.value) + 1)).IfRevision(now.revision));
         ASSERT_TRUE(put.status.ok() || absl::IsFailedPrecondition(put.status)) << put.status;
         added += put.status.ok() ? 1 : 0;
       }
@@ -54,7 +54,7 @@ TEST_F(ClientTest, ABatchKeepsEachKeysOrder) {
   FormRing(3);
   const std::vector<OpResult> results = NewClient()->RunBatch(
       {Op::Get("a"), Op::Put("a", "1"), Op::Put(std::string(kMaxKeyBytes + 1, 'k'), ""),
-       Op::PutIfAbsent("a", "2"), Op::Get("a"), Op::Delete("a"), Op::Get("a")});
+       Op::Put("a", "2").IfAbsent(), Op::Get("a"), Op::Delete("a"), Op::Get("a")});
   std::vector<absl::StatusCode> codes;
   codes.reserve(results.size());
   for (const OpResult& result : results) codes.push_back(result.status.code());

@@ -167,7 +167,7 @@ void RingTest::ExpectContents(size_t copies) {
   Contents scanned;
   std::string cursor;
   do {
-    const absl::StatusOr<ScanPage> page = client->Scan(cursor, 5000);
+    const absl::StatusOr<ScanPage> page = client->Scan(cursor, {.limit = 5000});
     ASSERT_TRUE(page.ok()) << page.status();
     for (const auto& entry : page->entries)
       ASSERT_TRUE(scanned.emplace(entry.key, entry.value).second);

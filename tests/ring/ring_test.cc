@@ -125,11 +125,41 @@ TEST(IntervalMap, AgreesWithASortedMap) {
 
 // Stored data depends on these. The hashes are XXH3's published values.
 TEST(Partitioner, PositionsAreFixed) {
-  EXPECT_EQ(absl::BytesToHexString(Partitioner::PositionOf("")), "012d06800538d394c2");
-  EXPECT_EQ(absl::BytesToHexString(Partitioner::PositionOf("abc")), "0178af5f94892f3950616263");
-  EXPECT_EQ(Partitioner::KeyAt(Partitioner::PositionOf("abc")), "abc");
+  const Partitioner hash(IdSpace(64));
+  const Partitioner slots(IdSpace(64), "slots");
+  EXPECT_EQ(absl::BytesToHexString(slots.PositionOf("abc")), "01775b5f94892f3950616263");
+  EXPECT_EQ(absl::BytesToHexString(hash.PositionOf("")), "012d06800538d394c2");
+  EXPECT_EQ(absl::BytesToHexString(hash.PositionOf("abc")), "0178af5f94892f3950616263");
+  EXPECT_EQ(hash.KeyAt(hash.PositionOf("abc")), "abc");
   EXPECT_EQ(Partitioner(IdSpace(8)).IdOfKey("abc"), 0x78U);
   EXPECT_EQ(Partitioner(IdSpace(64)).IdAt(SystemPosition("members")), 0U);
+}
+
+TEST(Partitioner, SlotsAreRedisClusters) {
+  EXPECT_EQ(RedisSlotOf("123456789"), 0x31C3U);
+  EXPECT_EQ(RedisSlotOf("somekey"), 11058U);
+  EXPECT_EQ(RedisSlotOf("foo{hash_tag}"), 2515U);
+  EXPECT_EQ(RedisSlotOf("foo{{bar}}zap"), RedisSlotOf("{bar"));
+  EXPECT_NE(RedisSlotOf("foo{}{bar}"), RedisSlotOf("bar"));
+}
+
+TEST(Partitioner, ArcsEndOnlyBetweenSlots) {
+  for (const int bits : {3, 14, 15, 64}) {
+    const Partitioner slots(IdSpace(bits), "slots");
+    Random random(bits);
+    for (int i = 0; i < 500; ++i) {
+      const Position position = slots.PositionOf(std::to_string(i));
+      const Id owner = std::max(slots.IdAt(position), random.Next() & IdSpace(bits).max());
+      const Position end = slots.EndOfOwner(position, owner);
+      EXPECT_EQ(slots.BucketAt(position), RedisSlotOf(std::to_string(i)));
+      EXPECT_GT(slots.BucketAt(end), slots.BucketAt(position));
+      if (end == kLocalSpace) continue;
+      EXPECT_GT(slots.IdAt(end), owner);
+      const Position last = Partitioner::StartOfHead(Partitioner::HeadAt(end) - 1);
+      EXPECT_LE(slots.IdAt(last), owner);
+      EXPECT_EQ(slots.BucketAt(last) + 1, slots.BucketAt(end));
+    }
+  }
 }
 
 TEST(Partitioner, AnOwnersPositionsEndWhereItsIdsDo) {
@@ -139,7 +169,7 @@ TEST(Partitioner, AnOwnersPositionsEndWhereItsIdsDo) {
     Random random(bits);
     for (int i = 0; i < 500; ++i) {
       const std::string key = std::to_string(i);
-      const Position position = Partitioner::PositionOf(key);
+      const Position position = partitioner.PositionOf(key);
       const Id id = partitioner.IdOfKey(key);
       const Id owner = random.Next() & space.max();
       const Position end = partitioner.EndOfOwner(position, owner);

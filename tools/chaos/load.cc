@@ -21,8 +21,8 @@ Op OpOf(const Ledger::Plan& plan) {
     case HistoryOp::Kind::kWrite:
       return Op::Put(op.key, *op.value);
     case HistoryOp::Kind::kSwap:
-      return op.expected ? Op::PutIfRevision(op.key, *op.value, plan.if_revision)
-                         : Op::PutIfAbsent(op.key, *op.value);
+      return op.expected ? Op::Put(op.key, *op.value).IfRevision(plan.if_revision)
+                         : Op::Put(op.key, *op.value).IfAbsent();
     case HistoryOp::Kind::kDelete:
       return Op::Delete(op.key);
     default:

@@ -63,6 +63,7 @@ struct Step {
   State value = kMissing;
   State expected = kMissing;
   bool optional = false;
+  bool self_limiting = false;  // It swaps out a value that can't come back.
   int64_t end = 0;
 
   bool observes_only() const { return op->kind == Kind::kRead || op->result == Result::kUnmet; }
@@ -164,6 +165,7 @@ class KeyChecker {
       first = std::min(first, step.end);
     }
     for (Step& step : steps_) {
+      step.self_limiting = step.optional && step.expected >= 0 && sources[step.expected] == 1;
       if (!step.optional || step.value < 0 || sources[step.value] != 1) continue;
       const auto seen = first_seen.find(step.value);
       if (seen == first_seen.end() || seen->second < step.op->start) continue;
@@ -220,7 +222,7 @@ class KeyChecker {
       const std::optional<State> state = Apply(steps_[index], world.state);
       if (!state) return;
       World next{*state, world.done, world.spent};
-      Insert(next.*list, index);
+      if (list == &World::done || !steps_[index].self_limiting) Insert(next.*list, index);
       visit(std::move(next));
     };
     for (const uint32_t index : pending_) {

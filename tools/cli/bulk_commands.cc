@@ -11,7 +11,7 @@ namespace {
 
 constexpr size_t kBatchEntries = 8192;
 constexpr size_t kBatchBytes = 8 << 20;
-constexpr uint32_t kExportPageEntries = 10000;
+constexpr uint32_t kPageEntries = 10000;
 
 // Empty at the end of the input. Of several lines with one key, only the last is kept.
 absl::StatusOr<std::vector<Op>> ReadBatch(JsonLinesReader& reader, uint64_t& entries) {
@@ -21,11 +21,12 @@ absl::StatusOr<std::vector<Op>> ReadBatch(JsonLinesReader& reader, uint64_t& ent
     absl::StatusOr<std::optional<KeyValue>> entry = reader.Next();
     if (!entry.ok()) return entry.status();
     if (!*entry) break;
-    auto& [key, value] = **entry;
+    auto& [key, value, expires_at_ms] = **entry;
     bytes += key.size() + value.size();
     const auto [index, is_new] = index_of.try_emplace(key, ops.size());
-    if (is_new) ops.push_back(Op::Put(std::move(key), {}));
-    ops[index->second].value = std::move(value);
+    if (is_new) ops.emplace_back();
+    Op put = Op::Put(std::move(key), std::move(value));
+    ops[index->second] = expires_at_ms ? std::move(put).ExpiringAt(*expires_at_ms) : std::move(put);
   }
   return ops;
 }
@@ -66,6 +67,26 @@ absl::Status WriteAll(Client& client, std::istream& input, uint64_t& imported, b
       return client.RunBatch(std::move(batch));
     });
   }
+}
+
+// Fetches the next page while it prints the last.
+absl::Status ForEachEntry(const GlobalFlags& global, std::string_view what,
+                          const ScanOptions& options,
+                          absl::FunctionRef<void(const ScanPage::Entry&)> print) {
+  const std::unique_ptr<Client> client = global.NewClient(true);
+  const auto fetch = [&](const std::string& cursor) {
+    return std::async(std::launch::async, [&, cursor] { return client->Scan(cursor, options); });
+  };
+  for (auto next = fetch(""); next.valid() && std::cout;) {
+    const absl::StatusOr<ScanPage> page = next.get();
+    if (!page.ok()) {
+      return {page.status().code(),
+              fmt::format("the {} is incomplete: {}", what, std::string(page.status().message()))};
+    }
+    if (!page->next_cursor.empty()) next = fetch(page->next_cursor);
+    absl::c_for_each(page->entries, print);
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -110,26 +131,23 @@ absl::Status Import(const GlobalFlags& global, const std::string& file) {
 }
 
 absl::Status Export(const GlobalFlags& global) {
-  const std::unique_ptr<Client> client = global.NewClient(true);
-  const auto fetch = [&client](const std::string& cursor) {
-    return std::async(std::launch::async,
-                      [&client, cursor] { return client->Scan(cursor, kExportPageEntries); });
-  };
-  for (auto next = fetch(""); next.valid() && std::cout;) {
-    const absl::StatusOr<ScanPage> page = next.get();
-    if (!page.ok()) {
-      return {page.status().code(),
-              "the export is incomplete: " + std::string(page.status().message())};
-    }
-    if (!page->next_cursor.empty()) next = fetch(page->next_cursor);
-    for (const ScanPage::Entry& entry : page->entries) {
-      Json object;
-      SetBytes(object, "key", entry.key);
-      SetBytes(object, "value", entry.value);
-      std::cout << object.dump() << '\n';
-    }
-  }
-  return absl::OkStatus();
+  return ForEachEntry(global, "export", {.limit = kPageEntries}, [](const ScanPage::Entry& entry) {
+    Json object;
+    SetBytes(object, "key", entry.key);
+    SetBytes(object, "value", entry.value);
+    if (entry.expires_at_ms != 0) object["expires_at_ms"] = entry.expires_at_ms;
+    std::cout << object.dump() << '\n';
+  });
+}
+
+absl::Status Scan(const GlobalFlags& global, ScanOptions options) {
+  options.keys_only = true;
+  options.limit = kPageEntries;
+  return ForEachEntry(global, "scan", options, [&](const ScanPage::Entry& entry) {
+    Json object;
+    if (global.json) SetBytes(object, "key", entry.key);
+    std::cout << (global.json ? object.dump() : OneLine(entry.key)) << '\n';
+  });
 }
 
 }  // namespace chord

@@ -35,17 +35,12 @@ struct GlobalFlags {
 // The answer is no: exit status 1. The command's other failures keep their own codes.
 inline absl::Status Negative(const std::string& why) { return absl::NotFoundError(why); }
 
-struct PutFlags {
-  std::string key;
-  std::optional<std::string> value;
-  bool if_absent = false;
-  std::optional<uint64_t> if_revision;
-};
+// A put without a value reads it from standard input.
+absl::Status Write(const GlobalFlags& global, Op op, bool has_value);
+absl::Status Get(const GlobalFlags& global, Op op);
+absl::Status Watch(const GlobalFlags& global, const std::string& key, uint64_t most_states);
 
-absl::Status Put(const GlobalFlags& global, const PutFlags& flags);
-absl::Status Get(const GlobalFlags& global, const std::string& key);
-absl::Status Delete(const GlobalFlags& global, const std::string& key);
-
+absl::Status Scan(const GlobalFlags& global, ScanOptions options);
 absl::Status Import(const GlobalFlags& global, const std::string& file);
 absl::Status Export(const GlobalFlags& global);
 
@@ -60,6 +55,8 @@ struct LocalFlags {
   size_t nodes = 5;
   std::filesystem::path dir = "chord-local";
   uint16_t port = 7400;
+  uint16_t redis_port = 0;  // None.
+  std::string partitioner = "hash";
 };
 
 absl::Status RunLocalRing(const LocalFlags& flags);

@@ -4,8 +4,10 @@
 
 #include <array>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/numbers.h"
 #include "fmt/core.h"
 #include "node/ring/limits.h"
 
@@ -35,6 +37,24 @@ absl::StatusOr<std::string> TakeBytes(Json& object, const std::string& name) {
   return absl::InvalidArgumentError(fmt::format(R"("{}" is not valid base64)", field.key()));
 }
 
+// Spreadsheets and data frames write whole numbers as 1.8e12 or "1800000000000".
+absl::StatusOr<std::optional<int64_t>> DeadlineIn(const Json& object) {
+  const auto field = object.find("expires_at_ms");
+  if (field == object.end() || field->is_null()) return std::nullopt;
+  int64_t deadline = 0;
+  if (field->is_number()) {
+    const auto number = field->get<double>();
+    if (number >= 1 && number <= kLatestDeadlineMs) deadline = static_cast<int64_t>(number);
+  } else if (field->is_string() && !absl::SimpleAtoi(field->get<std::string>(), &deadline)) {
+    deadline = 0;
+  }
+  // Seconds since 1970 would read as a deadline long past, and the key would vanish unnoticed.
+  constexpr int64_t kEarliestPlausible = 100'000'000'000;
+  if (deadline >= kEarliestPlausible && CheckDeadline(deadline).ok()) return deadline;
+  return absl::InvalidArgumentError(
+      R"("expires_at_ms" must be milliseconds since 1970, for a year from 1974 to 9999, or null)");
+}
+
 }  // namespace
 
 void SetBytes(Json& object, const std::string& name, const std::string& bytes) {
@@ -43,6 +63,16 @@ void SetBytes(Json& object, const std::string& name, const std::string& bytes) {
   } else {
     object[name + "_base64"] = absl::Base64Escape(bytes);
   }
+}
+
+std::string OneLine(const std::string& bytes) {
+  // The C1 controls are U+0080 to U+009F.
+  const auto is_c1 = [](uint8_t a, uint8_t b) { return a == 0xC2 && b < 0xA0; };
+  const bool plain = !bytes.empty() && bytes[0] != '"' &&
+                     utf8::is_valid(bytes.begin(), bytes.end()) &&
+                     absl::c_none_of(bytes, absl::ascii_iscntrl) &&
+                     absl::c_adjacent_find(bytes, is_c1) == bytes.end();
+  return plain ? bytes : '"' + absl::CHexEscape(bytes) + '"';
 }
 
 absl::StatusOr<std::optional<KeyValue>> JsonLinesReader::Next() {
@@ -102,17 +132,14 @@ absl::StatusOr<KeyValue> JsonLinesReader::ParseLine() const {
     return absl::InvalidArgumentError(
         fmt::format("it must be one object, not {}", object.type_name()));
   }
-  if (const auto expiry = object.find("expires_at_ms");
-      expiry != object.end() && !expiry->is_null()) {
-    return absl::InvalidArgumentError(
-        R"(it has "expires_at_ms", but keys can't expire in this version)");
-  }
+  const absl::StatusOr<std::optional<int64_t>> deadline = DeadlineIn(object);
+  if (!deadline.ok()) return deadline.status();
   absl::StatusOr<std::string> key = TakeBytes(object, "key");
   if (!key.ok()) return key.status();
   absl::StatusOr<std::string> value = TakeBytes(object, "value");
   if (!value.ok()) return value.status();
   if (absl::Status status = CheckSizes(*key, *value); !status.ok()) return status;
-  return KeyValue{std::move(*key), std::move(*value)};
+  return KeyValue{std::move(*key), std::move(*value), *deadline};
 }
 
 }  // namespace chord

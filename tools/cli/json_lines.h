@@ -15,9 +15,14 @@ using Json = nlohmann::ordered_json;
 // Sets `name` or, for bytes that aren't UTF-8, `name`_base64.
 void SetBytes(Json& object, const std::string& name, const std::string& bytes);
 
+// Plain text as it is. What could pass for something else, or upset a terminal, is put in double
+// quotes, with C's escapes.
+std::string OneLine(const std::string& bytes);
+
 struct KeyValue {
   std::string key;
   std::string value;
+  std::optional<int64_t> expires_at_ms;
 };
 
 // Skips a byte-order mark and blank lines, and takes LF or CRLF.

@@ -60,16 +60,10 @@ class LocalRing {
     }
     // A ring that was larger needs all its nodes to bring its data back.
     while (fs::exists(DirOf(flags_.nodes), error)) ++flags_.nodes;
-    if (flags_.port + flags_.nodes > UINT16_MAX)
-      return absl::InvalidArgumentError("--port is too high");
-    for (size_t i = 0; i < flags_.nodes; ++i) {
-      const Address address{std::string(kHost), static_cast<uint16_t>(flags_.port + i)};
-      if (const absl::Status status = address.CheckFree(); !status.ok()) {
-        return {status.code(),
-                std::string(status.message()) + "; stop what uses it, or give --port"};
-      }
-      addresses_.push_back(fmt::format("{}:{}", kHost, address.port));
-    }
+    absl::Status ports = TakePorts("--port", flags_.port, addresses_);
+    if (flags_.redis_port != 0)
+      ports.Update(TakePorts("--redis-port", flags_.redis_port, redis_addresses_));
+    if (!ports.ok()) return ports;
     for (size_t i = 0; i < flags_.nodes; ++i) {
       absl::StatusOr<Process> node = StartNode(i);
       if (!node.ok()) return node.status();
@@ -78,10 +72,29 @@ class LocalRing {
     return absl::OkStatus();
   }
 
+  absl::Status TakePorts(const std::string& flag, uint16_t first,
+                         std::vector<std::string>& addresses) const {
+    if (first + flags_.nodes > UINT16_MAX) return absl::InvalidArgumentError(flag + " is too high");
+    for (size_t i = 0; i < flags_.nodes; ++i) {
+      const Address address{std::string(kHost), static_cast<uint16_t>(first + i)};
+      if (const absl::Status status = address.CheckFree(); !status.ok()) {
+        return {status.code(),
+                std::string(status.message()) + "; stop what uses it, or change " + flag};
+      }
+      addresses.push_back(address.ToString());
+    }
+    return absl::OkStatus();
+  }
+
   absl::StatusOr<Process> StartNode(size_t index) const {
-    return Process::Start({Process::Sibling("chordd"), "--data-dir=" + DirOf(index).string(),
-                           "--listen", addresses_[index], "--join", absl::StrJoin(addresses_, ",")},
-                          {.output = LogOf(index), .errors = LogOf(index)});
+    std::vector<std::string> command = {Process::Sibling("chordd"),
+                                        "--data-dir=" + DirOf(index).string(),
+                                        "--listen",
+                                        addresses_[index],
+                                        "--join",
+                                        absl::StrJoin(addresses_, ",")};
+    if (!redis_addresses_.empty()) command.push_back("--redis-listen=" + redis_addresses_[index]);
+    return Process::Start(command, {.output = LogOf(index), .errors = LogOf(index)});
   }
 
   // A node that left last time holds no data, and is replaced by a new one.
@@ -103,9 +116,11 @@ class LocalRing {
   absl::Status FormRing() {
     constexpr int kSlowAfterTries = 30;
     Admin admin({addresses_[0]}, milliseconds(500));
+    v1::InitRequest init;
+    init.mutable_settings()->set_partitioner(flags_.partitioner);
     for (int tries = 1; !interrupts_.Wait(milliseconds(20)); ++tries) {
       if (absl::Status status = CheckNodes(); !status.ok()) return status;
-      admin.Init({}).IgnoreError();
+      admin.Init(init).IgnoreError();
       const absl::StatusOr<RingStatus> ring = admin.Wait(nodes_.size());
       if (ring.ok() && ring->healthy()) break;
       if (tries % kSlowAfterTries == 0) {
@@ -133,7 +148,8 @@ class LocalRing {
     std::cout << fmt::format("A ring of {} node(s) is running, with its data and logs in {}\n",
                              nodes_.size(), flags_.dir.string());
     for (size_t i = 0; i < nodes_.size(); ++i) {
-      std::cout << fmt::format("  {}  pid {}\n", addresses_[i], nodes_[i].pid());
+      std::cout << fmt::format("  {}  pid {}{}\n", addresses_[i], nodes_[i].pid(),
+                               redis_addresses_.empty() ? "" : "  Redis at " + redis_addresses_[i]);
     }
     std::cout << fmt::format(
                      "\nTry these in another terminal:\n"
@@ -148,6 +164,7 @@ class LocalRing {
   LocalFlags flags_;
   Interrupts interrupts_;
   std::vector<std::string> addresses_;
+  std::vector<std::string> redis_addresses_;
   std::vector<Process> nodes_;
 };
 

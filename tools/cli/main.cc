@@ -1,7 +1,9 @@
 #include <iostream>
 #include <map>
 
+#include "absl/strings/numbers.h"
 #include "node/ring/limits.h"
+#include "node/ring/partitioner.h"
 #include "node/rpc/channel.h"
 #include "node/rpc/flags.h"
 #include "tools/cli/commands.h"
@@ -41,6 +43,7 @@ class CommandLine {
                            "How long to wait out elections and unreachable nodes (wait: 60s)");
     AddRingCommands();
     AddKeyCommands();
+    AddBulkCommands();
     AddRoutingCommands();
     AddBench();
   }
@@ -72,6 +75,14 @@ class CommandLine {
         ->check(CLI::Range(low, high));
   }
 
+  static void AddPartitioner(CLI::App& command, std::string& name) {
+    command.add_option("--partitioner", name, "How a new ring places keys: hash or slots")
+        ->capture_default_str()
+        ->check([](const std::string& text) {
+          return std::string(Partitioner::CheckName(text).message());
+        });
+  }
+
   void AddRingCommands() {
     CLI::App& local = Add("local", "Run a ring of real processes on this machine until Ctrl-C",
                           [this] { return RunLocalRing(local_); });
@@ -79,6 +90,10 @@ class CommandLine {
     local.add_option("--dir", local_.dir, "Data and logs; the same folder brings its data back")
         ->capture_default_str();
     AddNumber(local, "--port", local_.port, 1, UINT16_MAX, "The first node's port");
+    AddNumber(local, "--redis-port", local_.redis_port, 1, UINT16_MAX,
+              "Also serve Redis clients, from this port on")
+        ->default_str("");
+    AddPartitioner(local, local_.partitioner);
 
     CLI::App& init = Add("init", "Found a ring on the contacted node, once", [this] {
       v1::InitRequest request;
@@ -90,9 +105,7 @@ class CommandLine {
     });
     AddNumber(init, "--bits", bits_, 3, 64, "The ring has 2^bits ids");
     AddNumber(init, "--replicas", replicas_, 1, kMaxReplicas, "Copies of each key");
-    init.add_option("--partitioner", partitioner_, "How keys are placed")
-        ->capture_default_str()
-        ->check(CLI::IsMember({"hash"}));
+    AddPartitioner(init, partitioner_);
     init.add_flag("--force", force_, "Go ahead although a node in --join can't be reached");
 
     CLI::App& wait = Add("wait", "Wait until the ring is stable and fully replicated", [this] {
@@ -107,27 +120,89 @@ class CommandLine {
     }).add_flag("--force", force_, "Go ahead although fewer nodes than replicas would remain");
   }
 
-  void AddKeyCommands() {
-    CLI::App& put = Add("put", "Store a value", [this] { return Put(global_, put_); });
-    put.add_option("KEY", put_.key)->transform(Verbatim())->required();
-    put.add_option_function<std::string>(
-           "VALUE", [this](const std::string& value) { put_.value = value; },
-           "Standard input if left out")
-        ->transform(Verbatim());
-    CLI::Option* if_absent =
-        put.add_flag("--if-absent", put_.if_absent, "Only if the key is missing");
-    put.add_option("--if-revision", put_.if_revision, "Only if the key has this revision")
-        ->transform(Decimal())
-        ->excludes(if_absent);
+  CLI::App& AddOnKey(const std::string& name, const std::string& help,
+                     std::function<absl::Status()> run) {
+    CLI::App& command = Add(name, help, std::move(run));
+    command.add_option("KEY", op_.key)->transform(Verbatim())->required();
+    return command;
+  }
 
-    Add("get", "Print a value", [this] { return Get(global_, text_); })
-        .add_option("KEY", text_)
-        ->transform(Verbatim())
-        ->required();
-    Add("del", "Delete a key", [this] { return Delete(global_, text_); })
-        .add_option("KEY", text_)
-        ->transform(Verbatim())
-        ->required();
+  CLI::App& AddWrite(const std::string& name, const std::string& help, Op::Kind kind) {
+    return AddOnKey(name, help, [this, kind] {
+      op_.kind = kind;
+      if (ttl_ != Duration())
+        op_ = std::move(op_).ExpiringIn(std::chrono::milliseconds(Millis(ttl_)));
+      return Write(global_, op_, !value_->empty());
+    });
+  }
+
+  void AddConditions(CLI::App& command, bool if_absent) {
+    const auto add = [&](CLI::Option* option, Op::Condition condition) {
+      option->each([this, condition](const std::string&) { op_.condition = condition; });
+      for (CLI::Option* other : command.get_options()) {
+        if (other != option && other->get_name().starts_with("--if-")) option->excludes(other);
+      }
+    };
+    if (if_absent)
+      add(command.add_flag("--if-absent")
+              ->description("Only if the key is missing")
+              ->disable_flag_override(),
+          Op::Condition::kAbsent);
+    add(command.add_option("--if-revision", op_.revision, "Only if the key has this revision")
+            ->transform(Decimal()),
+        Op::Condition::kRevision);
+    add(command.add_option("--if-value", op_.expected, "Only if the key has this value")
+            ->transform(Verbatim()),
+        Op::Condition::kValue);
+  }
+
+  CLI::Option* AddTtl(CLI::App& command, const std::string& name, const std::string& help) {
+    return AddDuration(command, name, ttl_, help, kMaxTtl)->default_str("");
+  }
+
+  void AddKeyCommands() {
+    CLI::App& put = AddWrite("put", "Store a value", Op::Kind::kPut);
+    value_ =
+        put.add_option("VALUE", op_.value, "Standard input if left out")->transform(Verbatim());
+    CLI::Option* ttl = AddTtl(put, "--ttl", "Delete the key after this long");
+    put.add_flag_callback(
+           "--keep-ttl", [this] { op_.expiry = Op::Expiry::kKeep; }, "Keep the key's deadline")
+        ->excludes(ttl);
+    AddConditions(put, true);
+
+    AddOnKey("get", "Print a value", [this] {
+      return Get(global_, op_);
+    }).add_flag("--stale", op_.stale, "From any replica, even without a majority; may be old");
+    AddConditions(AddWrite("del", "Delete a key", Op::Kind::kDelete), false);
+
+    CLI::App& incr = AddWrite("incr", "Add to an integer, and print the sum", Op::Kind::kIncrement);
+    incr.add_option_function<std::string>(
+        "BY",
+        [this](const std::string& text) {
+          if (!absl::SimpleAtoi(text, &op_.by))
+            throw CLI::ValidationError("BY",
+                                       "needs a whole number that fits 64 bits with its sign");
+        },
+        "May be negative (default: 1)");
+    AddTtl(incr, "--ttl", "If this creates the key, delete it after this long");
+
+    CLI::App& expire = AddWrite("expire", "Give a key a new time-to-live", Op::Kind::kExpire);
+    AddTtl(expire, "TTL", "Delete the key after this long")->required();
+    AddConditions(expire, false);
+    AddConditions(AddWrite("persist", "Remove a key's deadline", Op::Kind::kExpire), false);
+
+    CLI::App& watch = AddOnKey("watch", "Print a key's state, and then each change",
+                               [this] { return Watch(global_, op_.key, most_states_); });
+    AddNumber(watch, "--count", most_states_, 1, UINT64_MAX, "Exit after this many lines")
+        ->default_str("");
+  }
+
+  void AddBulkCommands() {
+    CLI::App& scan = Add("scan", "Print keys, one a line", [this] { return Scan(global_, scan_); });
+    scan.add_option("--prefix", scan_.prefix, "Only keys that start with this")
+        ->transform(Verbatim());
+    scan.add_option("--from", scan_.from, "Only keys from this one on")->transform(Verbatim());
+    scan.add_option("--to", scan_.to, "Only keys below this one")->transform(Verbatim());
     Add("import", "Store the keys of a JSON Lines file", [this] { return Import(global_, text_); })
         .add_option("FILE", text_, "- is standard input")
         ->transform(Verbatim())
@@ -164,11 +239,15 @@ class CommandLine {
   CLI::App app_;
   std::map<const CLI::App*, std::function<absl::Status()>> commands_;
   CLI::Option* timeout_ = nullptr;
+  CLI::Option* value_ = nullptr;
   CLI::Option* lookup_key_ = nullptr;
 
   GlobalFlags global_;
   LocalFlags local_;
-  PutFlags put_;
+  Op op_{.by = 1};
+  Duration ttl_{};
+  ScanOptions scan_;
+  uint64_t most_states_ = UINT64_MAX;
   BenchOptions bench_;
   std::string text_;  // The command's key or file.
   uint32_t bits_ = 64;

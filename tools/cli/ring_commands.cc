@@ -46,12 +46,14 @@ Json ToJson(const RingStatus& status) {
                      {"tokens", descriptor.tokens_size()},
                      {"keys", node.keys},
                      {"replica_keys", node.replica_keys},
-                     {"tombstones", node.tombstones}});
+                     {"tombstones", node.tombstones},
+                     {"clock_skew_ms", node.clock_skew_ms}});
   }
   return {{"healthy", status.healthy()},
           {"ring", ToJson(status.settings)},
           {"nodes", std::move(nodes)},
-          {"problems", status.problems}};
+          {"problems", status.problems},
+          {"warnings", status.warnings}};
 }
 
 void PrintTable(const RingStatus& status) {
@@ -74,6 +76,7 @@ void PrintTable(const RingStatus& status) {
   }
   std::cout << (status.healthy() ? "\nhealthy\n" : "\nnot healthy:\n");
   for (const std::string& problem : status.problems) std::cout << "  " << problem << '\n';
+  for (const std::string& warning : status.warnings) std::cout << "warning: " << warning << '\n';
 }
 
 void PrintFingers(const v1::GetFingersResponse::VirtualNode& vnode) {

@@ -1,6 +1,6 @@
 chord_library(chord_sim
-  SOURCES cluster.cc convergence.cc durability.cc invariants.cc nemesis.cc network.cc run.cc sim_store.cc
-          workload.cc
+  SOURCES calls.cc cluster.cc convergence.cc durability.cc incrementers.cc invariants.cc nemesis.cc
+          network.cc run.cc sim_store.cc watchers.cc workload.cc
   DEPS chord_core chord_checker chord_ring_status)
 
 chord_library(chord_experiments SOURCES experiments.cc router_net.cc DEPS chord_routing nlohmann_json::nlohmann_json)

@@ -13,7 +13,12 @@ constexpr Duration kLongestTurnDelay{200};
 Machine::Machine(Cluster& cluster, size_t index, NodeOptions node_options)
     : options(std::move(node_options)), cluster_(cluster), index_(index) {}
 
-Time Machine::LocalNow() const { return cluster_.scheduler.now() + clock_offset_; }
+Time Machine::LocalNow() const { return cluster_.scheduler.now() + monotonic_offset; }
+
+void Machine::SetClock() {
+  clock_ = {.now = LocalNow(), .wall = cluster_.TrueTime() + Millis(wall_offset)};
+  if (node_) node_->OnClockSet();
+}
 
 void Machine::Start() {
   CHORD_CHECK(!running());
@@ -22,7 +27,7 @@ void Machine::Start() {
   has_left_ = false;
   powered_ = true;
   paused_until_ = {};
-  clock_.now = LocalNow();
+  SetClock();
   cluster_.by_address_[options.address] = this;
   store_ = std::make_unique<SimStore>(
       disk, disk_behaviour, cluster_.random,
@@ -96,11 +101,11 @@ void Machine::ScheduleTurn(Time time) {
 void Machine::Turn() {
   next_turn_ = Time::max();
   if (cluster_.scheduler.now() < paused_until_) return ScheduleTurn(paused_until_);
-  clock_.now = LocalNow();
+  SetClock();
   for (std::function<void()>& work : std::exchange(inbox_, {})) {
     if (!exit_) std::exchange(work, nullptr)();
   }
-  if (!exit_) ScheduleTurn(node_->Advance() - clock_offset_);
+  if (!exit_) ScheduleTurn(node_->Advance() - monotonic_offset);
   if (exit_) {
     cluster_.Trace(fmt::format("m{} exits: {}", index_, exit_->ToString()));
     store_->Commit();
@@ -161,6 +166,11 @@ std::vector<std::string> Cluster::Addresses() const {
     if (!machine.has_left()) addresses.push_back(machine.options.address);
   }
   return addresses;
+}
+
+UnixMs Cluster::TrueTime() const {
+  constexpr UnixMs kStart = 1'800'000'000'000;
+  return kStart + Millis(scheduler.now().time_since_epoch());
 }
 
 void Cluster::Fail(const std::string& why) {

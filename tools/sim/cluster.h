@@ -41,21 +41,24 @@ class Machine final : private Environment {
   // Loses unsynced writes. After a power cut, its peers aren't told that the connections broke.
   void Crash(bool power_cut = false);
   void Pause(Duration duration);
-  void JumpClock(Duration forward) { clock_offset_ += forward; }
 
   // Runs `work` in a turn of the node after the delay, unless this run has ended by then.
   void Later(Duration delay, std::function<void()> work);
 
-  // These may be changed while it is down, and the disk's behaviour at any time.
+  // These may be changed while it is down, and all but the first two at any time.
   NodeOptions options;
   Disk disk;
   DiskBehaviour disk_behaviour;
+  // How far each clock is ahead. The monotonic one's may only grow while the machine runs.
+  Duration monotonic_offset{};
+  Duration wall_offset{};
 
  private:
   void Send(const std::string& address, peer::Packet packet) override;
   void Log(Severity severity, const std::string& message) override;
   void Halt(const absl::Status& status) override;
 
+  void SetClock();
   void Deliver(std::function<void()> work);
   void ScheduleTurn(Time time);
   void Turn();
@@ -66,7 +69,6 @@ class Machine final : private Environment {
   uint64_t run_ = 0;
   NodeId id_ = NodeId::kNone;
   Clock clock_;
-  Duration clock_offset_{};
   std::unique_ptr<SimStore> store_;
   std::unique_ptr<Node> node_;
   std::optional<absl::Status> exit_;
@@ -91,6 +93,8 @@ class Cluster {
   Machine* At(const std::string& address);
   std::vector<std::string> Addresses() const;
 
+  UnixMs TrueTime() const;
+
   // Records the run's first failure.
   void Fail(const std::string& why);
   const std::string& failure() const { return failure_; }
@@ -108,6 +112,9 @@ class Cluster {
   std::deque<Machine> machines;
   std::ostream* trace = nullptr;
   bool trace_packets = false;
+  Partitioner partitioner{IdSpace(IdSpace::kMaxBits)};  // For positions, which ignore the bits.
+  // How much too early a key may expire, given what has been done to the clocks.
+  Duration clock_error{};
   std::map<std::string, uint64_t, std::less<>> counters;
 
   std::function<void(Machine&, const Record&)> on_put;

@@ -40,7 +40,7 @@ class IdealRing {
 
   std::vector<Machine*> VotersAt(PositionView position) const {
     std::vector<Machine*> voters;
-    Reach(Partitioner(SpaceOf(settings_)).IdAt(position), settings_.replicas(), nullptr, voters);
+    Reach(Partitioner(settings_).IdAt(position), settings_.replicas(), nullptr, voters);
     return voters;
   }
 
@@ -74,7 +74,7 @@ std::string CheckRouting(const IdealRing& ideal, Machine& machine) {
   return "";
 }
 
-std::string CheckRecords(const IdealRing& ideal, Machine& machine) {
+std::string CheckRecords(const IdealRing& ideal, Machine& machine, UnixMs now) {
   for (const Record& record : machine.store().records()) {
     if (record.position() >= kLocalSpace) break;
     const auto wrong = [&](std::string_view what) {
@@ -82,6 +82,7 @@ std::string CheckRecords(const IdealRing& ideal, Machine& machine) {
                          what);
     };
     if (!record.live()) return wrong("is a tombstone");
+    if (record.expires_at() < now) return wrong("has expired");
     const std::vector<Machine*> voters = ideal.VotersAt(record.position());
     if (!absl::c_linear_search(voters, &machine)) return wrong("doesn't belong there");
     for (const Machine* voter : voters) {
@@ -142,7 +143,7 @@ std::string FindImperfection(Cluster& cluster) {
   std::string flaw;
   for (Machine* machine : machines) {
     if (flaw.empty()) flaw = CheckFragments(cluster, ideal, *machine);
-    if (flaw.empty()) flaw = CheckRecords(ideal, *machine);
+    if (flaw.empty()) flaw = CheckRecords(ideal, *machine, cluster.TrueTime());
     if (flaw.empty()) flaw = CheckRouting(ideal, *machine);
     if (!flaw.empty()) return flaw;
     reports.push_back(machine->member()->Report());

@@ -7,8 +7,8 @@
 namespace chord::sim {
 
 // Returns what still keeps the running machines from being one ideal ring, or nothing: exact
-// predecessors, successors and fingers; every record on exactly its wanted voters; no tombstones;
-// few fragments; and `chord status` in agreement.
+// predecessors, successors and fingers; every record on exactly its wanted voters; no tombstones
+// or expired keys; few fragments; and `chord status` in agreement.
 //
 // The ideal is worked out by brute force, without the product's own placement or routing code.
 std::string FindImperfection(Cluster& cluster);

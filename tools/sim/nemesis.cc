@@ -59,7 +59,7 @@ Machine& Nemesis::AddMachine() {
   Machine& machine = cluster_.Add(options_);
   machine.options.tokens.count = 1 + random_.Below(options_.tokens.count);
   machine.disk_behaviour = calm_disk_;
-  machine.JumpClock(random_.Between({}, std::chrono::hours(1)));
+  machine.monotonic_offset = random_.Between({}, std::chrono::hours(1));
   return machine;
 }
 
@@ -100,6 +100,7 @@ void Nemesis::Heal() {
   active_ = false;
   cluster_.Trace("all faults end");
   while (!undos_.empty()) undos_.extract(undos_.begin()).mapped()();
+  if (wrong_clock_ != nullptr) wrong_clock_->wall_offset = {};
   // A voter that was wiped, or leaves without force, needs a node to replace it.
   while ((!wiped_.empty() || leaves_forced_.size() > 1) &&
          cluster_.machines.size() < replicas_ + told_to_leave_.size())
@@ -142,6 +143,7 @@ void Nemesis::OnEnd(Machine& machine) {
 void Nemesis::Restart(Machine& machine) {
   if (machine.running() || machine.has_left() || cluster_.failed()) return;
   machine.options.join = cluster_.Addresses();
+  if (!HasWitnesses(machine)) machine.wall_offset = {};
   machine.Start();
 }
 
@@ -206,8 +208,28 @@ void Nemesis::SlowDisk(Machine& machine) {
 
 void Nemesis::Pause(Machine& machine) { machine.Pause(Spell()); }
 
+// Only one machine's wall clock is ever wrong, since two that agree could outvote a third.
 void Nemesis::JumpClock(Machine& machine) {
-  machine.JumpClock(random_.Chance(0.5) ? Spell() : std::chrono::hours(1));
+  const Duration jump = random_.Chance(0.5) ? Spell() : std::chrono::hours(1);
+  cluster_.clock_error = std::chrono::seconds(2);
+  if (wrong_clock_ == nullptr) wrong_clock_ = &machine;
+  if (random_.Chance(0.5) || wrong_clock_ != &machine) {
+    // Alone, a node can't tell this from a pause.
+    if (!HasWitnesses(machine)) return;
+    machine.monotonic_offset += jump;
+    if (wrong_clock_ == &machine && random_.Chance(0.5)) machine.wall_offset += jump;
+  } else {
+    machine.wall_offset += random_.Chance(0.5) ? jump : -jump;
+  }
+}
+
+// Whether it will have to hear from a peer to lead anything.
+bool Nemesis::HasWitnesses(const Machine& machine) const {
+  const auto views = StoredViews(machine.disk.records);
+  return !leaves_forced_.contains(true) && replicas_ >= 3 && !views.empty() &&
+         absl::c_all_of(views, [&](const auto& stored) {
+           return !stored.second.Names(machine.id()) || stored.second.voters.size() >= 3;
+         });
 }
 
 void Nemesis::CutForASpell(const std::vector<std::pair<size_t, size_t>>& links) {
@@ -282,11 +304,11 @@ void Nemesis::Join(Machine&) {
   if (cluster_.machines.size() < kMostMachines) Restart(AddMachine());
 }
 
-// Forcing a view below three voters would make a wipe fatal.
+// Forcing a view below three voters would make a wipe fatal, and leave a wrong clock unchecked.
 void Nemesis::Leave(Machine& machine) {
   if (machine.member() == nullptr) return;
   told_to_leave_.insert(machine.index());
-  const bool force = !wipes_ && random_.Chance(0.3);
+  const bool force = !wipes_ && wrong_clock_ == nullptr && random_.Chance(0.3);
   leaves_forced_.insert(force);
   machine.Later({},
                 [&machine, force] { machine.member()->Leave(force, [](const absl::Status&) {}); });

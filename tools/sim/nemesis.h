@@ -42,6 +42,7 @@ class Nemesis {
   void Restart(Machine& machine);
   void CutForASpell(const std::vector<std::pair<size_t, size_t>>& links);
   bool MayWipe(Machine& victim);
+  bool HasWitnesses(const Machine& machine) const;
 
   void Kill(Machine& machine);
   void KillAll(Machine&);
@@ -78,6 +79,7 @@ class Nemesis {
   std::set<NodeId> wiped_;
   std::set<size_t> told_to_leave_;
   std::set<bool> leaves_forced_;
+  Machine* wrong_clock_ = nullptr;
   bool any_moved_ = false;
 };
 

@@ -2,8 +2,10 @@
 
 #include "fmt/core.h"
 #include "tools/sim/convergence.h"
+#include "tools/sim/incrementers.h"
 #include "tools/sim/invariants.h"
 #include "tools/sim/nemesis.h"
+#include "tools/sim/watchers.h"
 #include "tools/sim/workload.h"
 
 namespace chord::sim {
@@ -43,6 +45,7 @@ WorkloadOptions ChooseWorkload(Random& random) {
           .keys = OneOf<size_t>(random, {2, 8, 30, 100}),
           .mix = {.reads = 0.2 + 0.5 * random.Fraction(), .deletes = 0.3 * random.Fraction()},
           .scans = OneOf(random, {0.0, 0.03, 0.1}),
+          .deadlines = OneOf(random, {0.0, 0.1, 0.5}),
           .longest_think = milliseconds(OneOf(random, {10, 30, 100})),
           .timeout = milliseconds(OneOf(random, {50, 200, 1000}))};
 }
@@ -73,6 +76,8 @@ RunResult RunSeed(uint64_t seed, std::ostream* trace, bool trace_packets) {
   v1::InitRequest init;
   init.mutable_settings()->set_bits(OneOf(random, {8, 16, 64, 64}));
   init.mutable_settings()->set_replicas(OneOf(random, {1, 2, 3, 3, 3, 3, 3, 3, 5}));
+  init.mutable_settings()->set_partitioner(OneOf(random, {"hash", "hash", "slots"}));
+  cluster.partitioner = Partitioner(init.settings());
   const size_t nodes = OneOf<size_t>(random, {1, 2, 3, 3, 4, 4, 5, 5, 6, 9});
   const NodeOptions options = ChooseNodeOptions(random);
   const WorkloadOptions load = ChooseWorkload(random);
@@ -85,6 +90,8 @@ RunResult RunSeed(uint64_t seed, std::ostream* trace, bool trace_packets) {
 
   Invariants invariants(cluster);
   Workload workload(cluster, load);
+  Incrementers incrementers(cluster, workload.calls(), load);
+  Watchers watchers(cluster, workload.calls(), load);
   Nemesis nemesis(cluster, options, init.settings().replicas(), pace);
   invariants.on_view_change = [&](Machine& machine) { nemesis.Ambush(machine); };
   const auto run_for = [&](Duration duration) {
@@ -93,13 +100,21 @@ RunResult RunSeed(uint64_t seed, std::ostream* trace, bool trace_packets) {
 
   FormRing(cluster, nemesis, nodes, init);
   workload.Start();
+  if (random.Chance(0.4)) incrementers.Start();
+  if (random.Chance(0.4)) watchers.Start();
   run_for(random.Between({}, milliseconds(500)));
   nemesis.Start();
   run_for(random.Between(seconds(2), seconds(10)));
   nemesis.Heal();
   run_for(milliseconds(300));
+  incrementers.Stop();
   workload.Stop();
-  if (Converge(cluster, seconds(90))) workload.ReadAll();
+  if (Converge(cluster, seconds(90))) {
+    workload.ReadAll();
+    incrementers.Check();
+    watchers.Check();
+    if (random.Chance(0.2)) workload.CountAndClear();
+  }
   workload.Check();
 
   cluster.trace = nullptr;

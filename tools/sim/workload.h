@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "tools/checker/ledger.h"
-#include "tools/sim/cluster.h"
+#include "tools/sim/calls.h"
 
 namespace chord::sim {
 
@@ -14,12 +14,14 @@ struct WorkloadOptions {
   size_t keys = 8;
   Ledger::Mix mix;
   double scans = 0.03;
+  double deadlines = 0;  // The share of writes that have one.
   Duration longest_think = std::chrono::milliseconds(20);
   Duration timeout = std::chrono::milliseconds(500);
 };
 
 // Clients that call random nodes, and the history of what they were told. A scan counts as a read
-// of every key that its page spans, present or not.
+// of every key that its page spans, present or not. A key that may expire counts as deleted by an
+// operation that starts at its deadline and may never end.
 class Workload {
  public:
   Workload(Cluster& cluster, const WorkloadOptions& options);
@@ -38,32 +40,30 @@ class Workload {
 
   // Reads every key, and fails the run if one is unavailable.
   void ReadAll();
+  // For a ring at rest: its count must be that of its keys, and 0 once it is cleared.
+  void CountAndClear();
   // Fails the run unless the history is linearizable.
   void Check();
 
+  Calls& calls() { return calls_; }
   Ledger& ledger() { return ledger_; }
   uint64_t failed_operations() const { return failed_operations_; }
 
  private:
-  struct InFlight {
-    size_t machine;
-    std::function<void(Result)> finish;
-  };
-
   int64_t Now() const;
   void Next(int client);
   void Scan(Machine& machine, int client);
-  // Returns the callback to submit with; `finish` also runs if the machine goes down first.
-  Dispatcher::Callback Track(Machine& machine, std::function<void(Result)> finish);
-  void Abandon(Machine& machine);
+  void ReadStale(Machine& machine, const std::string& key, int client);
+  Request RequestFor(const Ledger::Plan& plan);
   void Record(const HistoryOp& op, const chord::Record& record);
 
   Cluster& cluster_;
   WorkloadOptions options_;
   Ledger ledger_;
   std::map<Position, std::string> keys_;
-  std::map<uint64_t, InFlight> in_flight_;
-  uint64_t last_operation_ = 0;
+  Calls calls_;
+  std::map<std::string, std::string> key_of_value_;
+  std::vector<HistoryOp> expiries_;
   uint64_t failed_operations_ = 0;
   bool running_ = false;
 };

@@ -1,0 +1,79 @@
+#include "tools/sim/incrementers.h"
+
+#include "fmt/core.h"
+
+namespace chord::sim {
+
+Incrementers::Incrementers(Cluster& cluster, Calls& calls, const WorkloadOptions& options)
+    : cluster_(cluster),
+      calls_(calls),
+      options_(options),
+      key_(Record::Absent(cluster.partitioner.PositionOf("counter"))) {}
+
+void Incrementers::Start() {
+  running_ = true;
+  Next();
+  Next();
+}
+
+void Incrementers::Next() {
+  cluster_.scheduler.After(cluster_.random.Between(Duration(1), 3 * options_.longest_think),
+                           [this] {
+                             if (!running_) return;
+                             Machine* machine = calls_.AnyServing();
+                             if (machine == nullptr) return Next();
+                             const Step add{.action = Step::Action::kAdd,
+                                            .expiry = Step::Expiry::kAfter,
+                                            .number = 1,
+                                            .expiry_ms = Millis(std::chrono::minutes(30)),
+                                            .operand = key_};
+                             if (cluster_.random.Chance(0.3)) return Transact(*machine, add);
+                             calls_.Submit(*machine, Request::Of(add), options_.timeout,
+                                           [this, least = sums_.empty() ? 1 : *sums_.rbegin() + 1](
+                                               const Result& result) { Conclude(result, least); });
+                           });
+}
+
+void Incrementers::Transact(Machine& machine, Step add) {
+  const Request read = Request::Of(key_.position(), {{{.wants_value = true, .operand = key_}}});
+  calls_.Submit(machine, read, options_.timeout, [=, this, &machine](const Result& seen) {
+    if (seen.outcome != Outcome::kOk) return Next();
+    const Record& value = seen.steps[0].value;
+    const int64_t sum = (value ? *ParseInteger(value.value()) : 0) + 1;
+    const Update update{{add}, true, Guard{seen.revision(), seen.as_of}};
+    calls_.Submit(machine, Request::Of(key_.position(), update), options_.timeout,
+                  [this, sum](const Result& result) {
+                    if (result.outcome == Outcome::kOk && result.steps[0].number != sum) {
+                      cluster_.Fail("a transaction went ahead although its key had changed");
+                    }
+                    Conclude(result, sum);
+                  });
+  });
+}
+
+void Incrementers::Conclude(const Result& result, int64_t least) {
+  Next();
+  unknown_ += result.outcome == Outcome::kUnknown ? 1 : 0;
+  if (result.outcome != Outcome::kOk) return;
+  ++cluster_.counters["increment"];
+  const StepResult& step = result.steps[0];
+  if (step.outcome != Outcome::kOk || step.number < least || !sums_.insert(step.number).second) {
+    cluster_.Fail(
+        fmt::format("an increment gave {}, which is a repeat or below {}", step.number, least));
+  }
+  if (step.expires_at != std::exchange(deadline_, step.expires_at).value_or(step.expires_at)) {
+    cluster_.Fail("the counter's deadline changed");
+  }
+}
+
+void Incrementers::Check() {
+  if (sums_.empty()) return;
+  const Result result = calls_.Run({.subject = key_}, std::chrono::seconds(10));
+  const int64_t sum = result.outcome == Outcome::kOk ? *ParseInteger(result.record.value()) : 0;
+  if (sum < *sums_.rbegin() || sum > std::ssize(sums_) + unknown_) {
+    cluster_.Fail(fmt::format("the counter is {} after {} increments and {} unknown ones", sum,
+                              sums_.size(), unknown_));
+  }
+}
+
+}  // namespace chord::sim
