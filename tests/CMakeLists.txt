@@ -48,7 +48,7 @@ add_test(NAME clients.install COMMAND npm ci --no-audit --no-fund --ignore-scrip
   WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/node)
 set_tests_properties(clients.install PROPERTIES FIXTURES_SETUP npm LABELS clients)
 foreach(suite abuse_test.Abuse commands_test.AgainstRedis commands_test.Expiry commands_test.OurOwn
-              commands_test.PublishedCases clients_test.ClusterForwarding
+              commands_test.PublishedCases clients_test.ClusterOnSecondPort
               clients_test.ClusterRedirecting clients_test.Grpc clients_test.Plain
               clients_test.PlainOnSlots clients_test.Topology)
   add_test(NAME ${suite} COMMAND /usr/bin/python3 -B -m unittest -v ${suite}

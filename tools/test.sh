@@ -5,9 +5,9 @@ cd "$(dirname "$0")/.."
 
 tools/install-deps.sh build test
 tools/build.sh build -DCHORD_BUILD_TESTS=ON -DCHORD_WERROR="${CHORD_WERROR:-OFF}"
-# Debian has no grpcurl. Without one on the PATH, its test is skipped.
+# Debian has no grpcurl, and only an old redis-py. Without these, their tests are left out.
 export PATH=$PATH:$PWD/build/conda/bin
-if ! command -v grpcurl >/dev/null && command -v micromamba >/dev/null; then
-  micromamba create --yes --quiet --prefix "$PWD/build/conda" --channel conda-forge grpcurl
+if [[ ! -x build/conda/bin/grpcurl ]] && command -v micromamba >/dev/null; then
+  micromamba create --yes --quiet --prefix "$PWD/build/conda" --channel conda-forge grpcurl redis-py
 fi
 ctest --test-dir build --parallel "$(nproc)" --output-on-failure --no-tests=error "$@"

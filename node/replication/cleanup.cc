@@ -21,9 +21,9 @@ bool Cleanup::Purge(Fragment& fragment) {
     held_by_all = std::min(held_by_all, member.confirmed);
   }
   absl::erase_if(leader.tombstones, [&](const auto& tombstone) {
-    if (tombstone.second > held_by_all) return false;
+    if (tombstone.second.seen > held_by_all) return false;
     context_.Count(Event::kTombstonePurged);
-    leader.purged_at = Stamp(fragment.term, leader.seq);
+    leader.purged_at = std::max(leader.purged_at, tombstone.second.stamp);
     feed_.Publish(fragment, Record::Absent(tombstone.first));
     return true;
   });
@@ -43,19 +43,20 @@ void Cleanup::HuntTombstones(Fragment& fragment) {
   const Ticket ticket = NewTicket();
   leader.hunting = ticket;
   const Arc arc{leader.hunted_to, fragment.arc.end};
-  context_.store.Scan(
-      arc, context_.options.sync_page, [this, ticket, slot, at = arc.begin](const Page& page) {
-        Fragment& hunted = context_.fragments.At(at);
-        Leader* state = hunted.leader();
-        if (state == nullptr || state->hunting.lock() != ticket) return;
-        for (const Record& record : page.records) {
-          if (record.live()) continue;
-          context_.Count(Event::kTombstoneHunted);
-          state->tombstones.try_emplace(Position(record.position()), context_.round);
-        }
-        state->hunted_to = page.end;
-        context_.Touch(hunted);
-      });
+  context_.store.Scan(arc, context_.options.sync_page,
+                      [this, ticket, slot, at = arc.begin](const Page& page) {
+                        Fragment& hunted = context_.fragments.At(at);
+                        Leader* state = hunted.leader();
+                        if (state == nullptr || state->hunting.lock() != ticket) return;
+                        for (const Record& record : page.records) {
+                          if (record.live()) continue;
+                          context_.Count(Event::kTombstoneHunted);
+                          state->tombstones.try_emplace(Position(record.position()),
+                                                        Tombstone{record.stamp(), context_.round});
+                        }
+                        state->hunted_to = page.end;
+                        context_.Touch(hunted);
+                      });
 }
 
 bool Cleanup::NeedsSweep(const Fragment& fragment) const {

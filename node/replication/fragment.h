@@ -111,6 +111,11 @@ struct HandOver {
   Time deadline;
 };
 
+struct Tombstone {
+  Stamp stamp;
+  Round seen = 0;
+};
+
 // One pass over a fragment, to delete the keys that have expired.
 struct Reaping {
   Position reached;
@@ -167,7 +172,7 @@ struct Leader {
   std::optional<SyncStep> step;
   Time sync_after;
 
-  absl::btree_map<Position, Round, std::less<>> tombstones;  // When each was first seen.
+  absl::btree_map<Position, Tombstone, std::less<>> tombstones;
   Position hunted_to;  // Below this, `tombstones` is complete.
   std::weak_ptr<const char> hunting;
   Time purge_after;

@@ -18,6 +18,7 @@ bool Operations::MustWait(Fragment& fragment, const Request& request) {
   if (leader == nullptr) return true;
   // Without a quorum in sight, a write that isn't begun can still be refused cleanly.
   if (!leader->established || !leader->quorum_up || leader->hand_over) return true;
+  if (request.has_ttl() && context_.ring.WallTime().earliest == 0) return true;
   if (request.spans_keys() && request.position() >= leader->settled_to) return true;
   return (request.writes() || request.kind == RequestKind::kClear) && !HasRoom(fragment);
 }
@@ -139,7 +140,8 @@ InFlight& Operations::Replicate(Fragment& fragment, const Record& record) {
     leader.first_expiry = std::min(leader.first_expiry, record.expires_at());
     if (!leader.tombstones.empty()) leader.tombstones.erase(record.position());
   } else if (leader.tombstones.size() < context_.options.listed_tombstones) {
-    leader.tombstones.insert_or_assign(Position(record.position()), context_.round);
+    leader.tombstones.insert_or_assign(Position(record.position()),
+                                       Tombstone{record.stamp(), context_.round});
   } else {
     leader.tombstones.erase(record.position());
     leader.hunted_to = fragment.arc.begin;

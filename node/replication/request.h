@@ -51,6 +51,11 @@ struct Request {
     return kind == RequestKind::kPut ||
            (update && absl::c_any_of(update->steps, [](const Step& s) { return s.writes(); }));
   }
+  bool has_ttl() const {
+    return ttl_ms != 0 || (update && absl::c_any_of(update->steps, [](const Step& s) {
+                             return s.expiry == Step::Expiry::kAfter;
+                           }));
+  }
   size_t bytes() const;
 };
 

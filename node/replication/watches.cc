@@ -17,11 +17,9 @@ bool Watches::Park(Request& request, Record& current, Time now, Duration longest
   key.asked_at = now;
   if (current.kind() == Record::Kind::kAbsent && !key.changes.empty()) current = key.changes.back();
   const Record& seen = request.subject;
-  const bool missed_some = !key.changes.empty() && key.changes.back().revision() > seen.revision();
-  if (request.limit == 0 || request.waited || missed_some || current.live() != seen.live() ||
-      (current.live() && current.revision() != seen.revision())) {
-    return false;
-  }
+  const bool news =
+      current.kind() == Record::Kind::kAbsent ? seen.live() : current.revision() > seen.revision();
+  if (news || request.limit == 0 || request.waited) return false;
   const Time until = now + std::min(longest, (request.deadline - now) / 2);
   key.parked.emplace_back(std::move(request), until);
   return true;

@@ -1,6 +1,7 @@
 #include "node/rpc/channel.h"
 
 #include <cstdlib>
+#include <ctime>
 
 #include "absl/synchronization/mutex.h"
 #include "grpcpp/create_channel.h"
@@ -51,9 +52,11 @@ Completion* NextCompletion(grpc::CompletionQueue& queue, Duration timeout, bool&
   return static_cast<Completion*>(tag);
 }
 
+// Unlike std::chrono::steady_clock, it goes on while the machine is suspended, as deadlines do.
 Time MonotonicNow() {
-  return Time(
-      std::chrono::duration_cast<Duration>(std::chrono::steady_clock::now().time_since_epoch()));
+  timespec now{};
+  clock_gettime(CLOCK_BOOTTIME, &now);
+  return Time(std::chrono::seconds(now.tv_sec) + Duration(now.tv_nsec / 1000));
 }
 
 }  // namespace chord

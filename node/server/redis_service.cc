@@ -17,6 +17,7 @@ constexpr size_t kMostInput = 64 << 20;
 // second, any, the largest first.
 constexpr size_t kSoftLimit = 256 << 20;
 constexpr size_t kHardLimit = 1 << 30;
+constexpr size_t kSmallestHog = 64 << 10;
 constexpr seconds kStuckAfter{2};
 constexpr seconds kDeadlockedAfter{30};
 constexpr std::chrono::milliseconds kShedEvery{250};
@@ -26,7 +27,7 @@ constexpr std::chrono::milliseconds kShedEvery{250};
 struct RedisService::Connection {
   Connection(RedisService& owner, std::shared_ptr<Socket> accepted, bool cluster_client)
       : socket(std::move(accepted)),
-        session(owner.service_, {.address = socket->peer(), .own_slots_only = cluster_client},
+        session(owner.service_, {.address = socket->peer(), .cluster_aware = cluster_client},
                 [this, &owner] { owner.Wake(*this); }) {}
 
   std::shared_ptr<Socket> socket;  // Null once it is closed.
@@ -41,7 +42,7 @@ struct RedisService::Connection {
 RedisService::RedisService(Host& host, RedisOptions options)
     : host_(host),
       options_(std::move(options)),
-      service_{.clock = host.loop.clock(), .redirect = options_.redirect},
+      service_{.clock = host.loop.clock()},
       sockets_(host.loop) {}
 
 RedisService::~RedisService() = default;
@@ -178,7 +179,7 @@ void RedisService::Account(Connection& connection, size_t bytes) {
 void RedisService::ShedHogs() {
   std::vector<Connection*> hogs;
   for (const auto& [connection, owned] : connections_) {
-    if (connection->socket && connection->bytes > 0) hogs.push_back(connection);
+    if (connection->socket && connection->bytes >= kSmallestHog) hogs.push_back(connection);
   }
   absl::c_sort(hogs, [](const Connection* a, const Connection* b) { return a->bytes > b->bytes; });
   for (Connection* hog : hogs) {

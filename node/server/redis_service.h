@@ -14,7 +14,8 @@ namespace chord {
 // Serves the Redis protocol on the event loop, and keeps its clients' memory within bounds.
 //
 // Nothing tells a cluster client's connection from a plain one's, yet SCAN must give the first
-// only this node's keys. So unless all clients are redirected, CLUSTER SLOTS names a second port.
+// only this node's keys, and only MOVED tells it of a new node. So unless all clients are
+// redirected, CLUSTER SLOTS names a second port, on which they are.
 class RedisService {
  public:
   RedisService(Host& host, RedisOptions options);

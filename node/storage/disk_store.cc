@@ -12,6 +12,12 @@ namespace {
 // Each write is checked against each running scan.
 constexpr size_t kMaxRunningScans = 8;
 
+constexpr std::chrono::seconds kReclaimEvery{5};
+
+void RunJobs(std::vector<std::function<void()>>& jobs) {
+  for (std::function<void()>& job : jobs) std::exchange(job, nullptr)();
+}
+
 // Lays changes, oldest first, over a page, which stays within its limits.
 void Overlay(const std::vector<Record>& changes, PageLimits limits, Page& page) {
   std::map<PositionView, const Record*> latest;
@@ -45,14 +51,15 @@ DiskStore::DiskStore(Options options)
       // The rest is for the table's write buffer and block cache.
       cache_(options_.cache_bytes - options_.cache_bytes / 4),
       journal_worker_([this](std::vector<JournalWrite>& writes) { WriteJournal(writes); }),
-      table_worker_([](std::vector<Job>& jobs) {
-        for (Job& job : jobs) std::exchange(job, nullptr)();
-      }),
+      reclaim_worker_(RunJobs),
+      table_worker_(RunJobs),
       load_worker_([this](std::vector<std::vector<Position>>& batches) {
         for (const std::vector<Position>& positions : batches) LoadAll(positions);
       }) {}
 
-DiskStore::~DiskStore() = default;
+DiskStore::~DiskStore() {
+  if (table_) table_->StopReclaiming();
+}
 
 absl::StatusOr<std::unique_ptr<DiskStore>> DiskStore::Open(Options options) {
   std::unique_ptr<DiskStore> store(new DiskStore(std::move(options)));
@@ -103,7 +110,10 @@ void DiskStore::Put(Record record) {
     const auto load = loads_.find(Position(record.position()));
     if (load != loads_.end()) load->second.written = record;
   }
-  if (record.kind() == Record::Kind::kAbsent) dirty_erasures_.push_back(record);
+  if (record.kind() == Record::Kind::kAbsent) {
+    dirty_erasures_.push_back(record);
+    erasures_ += record.position() < kLocalSpace ? 1 : 0;
+  }
   dirty_.push_back(record);
   cache_.Put(std::move(record));
 }
@@ -121,6 +131,27 @@ void DiskStore::Commit() {
   if (checkpoint_due_) HandDirtyToTable();
   if (!loads_to_start_.empty()) load_worker_.Push(std::exchange(loads_to_start_, {}));
   StartScans();
+  if (erasures_ != erasures_weighed_) StartReclaiming();
+}
+
+// It waits a while after an erasure, for those that follow it.
+void DiskStore::StartReclaiming() {
+  using SteadyTime = std::chrono::steady_clock::time_point;
+  const SteadyTime now = std::chrono::steady_clock::now();
+  if (reclaim_at_ == SteadyTime()) reclaim_at_ = now + kReclaimEvery;
+  if (now < reclaim_at_) return;
+  reclaim_at_ = SteadyTime::max();
+  HandDirtyToTable();
+  const auto reclaim = [this, erasures = erasures_weighed_ = erasures_] {
+    const absl::StatusOr<bool> reclaimed = table_->ReclaimSpace(erasures);
+    if (!Succeeded(reclaimed.status())) return;
+    options_.post([this, counted = *reclaimed ? erasures : 0] {
+      erasures_ -= counted;
+      erasures_weighed_ -= counted;
+      reclaim_at_ = {};
+    });
+  };
+  table_worker_.Push([this, reclaim] { reclaim_worker_.Push(reclaim); });
 }
 
 void DiskStore::HandDirtyToTable() {
@@ -199,16 +230,21 @@ void DiskStore::Load(PositionView position, std::function<void(const Record&)> d
   loads_to_start_.emplace_back(position);
 }
 
+// In parts, so that large values can be used and evicted while the rest load.
 void DiskStore::LoadAll(const std::vector<Position>& positions) {
-  std::vector<Record> records;
-  for (const Position& position : positions) {
-    absl::StatusOr<Record> record = table_->Get(position);
-    if (!Succeeded(record.status())) return;
-    records.push_back(std::move(*record));
+  constexpr size_t kPartBytes = 4 << 20;
+  for (auto position = positions.begin(); position != positions.end();) {
+    std::vector<Record> records;
+    for (size_t bytes = 0; position != positions.end() && bytes < kPartBytes; ++position) {
+      absl::StatusOr<Record> record = table_->Get(*position);
+      if (!Succeeded(record.status())) return;
+      bytes += record->encoded().size();
+      records.push_back(std::move(*record));
+    }
+    options_.post([this, records = std::move(records)] {
+      for (const Record& record : records) FinishLoad(record);
+    });
   }
-  options_.post([this, records = std::move(records)] {
-    for (const Record& record : records) FinishLoad(record);
-  });
 }
 
 void DiskStore::FinishLoad(const Record& loaded) {

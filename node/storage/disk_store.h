@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <deque>
 #include <filesystem>
 #include <functional>
@@ -20,8 +21,8 @@
 namespace chord {
 
 // The store of a real node: a cache of hot and dirty records in front of the table, with a journal
-// that makes the dirty ones durable. Three threads do all that blocks: one syncs the journal, one
-// writes and scans the table, and one loads cache misses.
+// that makes the dirty ones durable. Four threads do all that blocks: one syncs the journal, one
+// writes and scans the table, one loads cache misses, and one reclaims the space of erased records.
 class DiskStore final : public Store {
  public:
   struct Options {
@@ -77,6 +78,7 @@ class DiskStore final : public Store {
   // On the store's thread.
   void HandDirtyToTable();
   void StartScans();
+  void StartReclaiming();
   void FinishScan(std::list<PendingScan>::iterator scan, Page page);
   void FinishLoad(const Record& loaded);
   void UpdateDurable();
@@ -114,6 +116,10 @@ class DiskStore final : public Store {
   size_t dirty_bytes_ = 0;
   size_t backlog_bytes_ = 0;  // Handed to the table's thread, and not yet applied.
 
+  uint64_t erasures_ = 0;  // Since space was last reclaimed.
+  uint64_t erasures_weighed_ = 0;
+  std::chrono::steady_clock::time_point reclaim_at_;
+
   absl::flat_hash_map<Position, PendingLoad> loads_;
   std::vector<Position> loads_to_start_;
   std::list<PendingScan> scans_;
@@ -122,6 +128,7 @@ class DiskStore final : public Store {
 
   // Last, so that they stop before what they use is destroyed.
   Worker<JournalWrite> journal_worker_;
+  Worker<Job> reclaim_worker_;
   Worker<Job> table_worker_;
   Worker<std::vector<Position>> load_worker_;
 };

@@ -195,6 +195,28 @@ absl::StatusOr<Summary> Table::Summarize(const Arc& arc) {
   return total;
 }
 
+absl::StatusOr<bool> Table::ReclaimSpace(uint64_t erasures) {
+  constexpr uint64_t kFewestBytes = 4 << 20;
+  const auto property = [this](const std::string& name) {
+    uint64_t value = 0;
+    db_->GetIntProperty(name, &value);
+    return value;
+  };
+  using Properties = rocksdb::DB::Properties;
+  if (4 * erasures < property(Properties::kEstimateNumKeys) ||
+      property(Properties::kLiveSstFilesSize) < kFewestBytes) {
+    return false;
+  }
+  rocksdb::CompactRangeOptions options;
+  options.exclusive_manual_compaction = false;
+  options.bottommost_level_compaction = rocksdb::BottommostLevelCompaction::kForceOptimized;
+  const rocksdb::Status status = db_->CompactRange(options, nullptr, nullptr);
+  if (status.IsCorruption()) return Convert(status);
+  return status.ok();  // Other failures come back from the next write, if they last.
+}
+
+void Table::StopReclaiming() { db_->DisableManualCompaction(); }
+
 void Table::ForgetSegmentAt(PositionView position) {
   auto segment = segments_.upper_bound(position);
   if (segment == segments_.begin()) return;

@@ -18,7 +18,8 @@ namespace chord {
 // All of a node's records, in RocksDB, ordered by position. It has no log of its own: after a
 // crash it holds a prefix of the Apply calls, and its mark says where the journal takes over.
 //
-// Calls block. Get may be called from any thread, and the rest from one thread at a time.
+// Calls block. Get and the compaction calls may be made from any thread, and the rest
+// from one thread at a time.
 class Table {
  public:
   struct Mark {
@@ -42,6 +43,12 @@ class Table {
 
   // Reads only segments that were written since they were last summarized, and a bounded number.
   absl::StatusOr<Summary> Summarize(const Arc& arc);
+
+  // Erased records keep their space until a compaction meets them, and only more writes would
+  // start one. This compacts all if that many erasures make it worthwhile, and says whether it did.
+  absl::StatusOr<bool> ReclaimSpace(uint64_t erasures);
+  // Makes ReclaimSpace return at once, from now on.
+  void StopReclaiming();
 
  private:
   explicit Table(std::unique_ptr<rocksdb::DB> db);

@@ -28,6 +28,18 @@ class Abuse(RingTest):
         self.assertLess(self.nodes[0].memory_mib("VmHWM") - before, 250)
         self.assertEqual([len(hog.read()) for _ in range(100)], [2 * MIB] * 100)
 
+    def test_large_gets_after_many_small_ones(self):
+        self.form_ring(1, "--cache-size", "32MiB")
+        hog = self.connect()
+        for key in range(200):
+            hog("SET", key, b"v" * 4 * MIB)
+        hog.pipeline([["GET", f"missing{i}"] for i in range(2000)])
+        hog.send(b"".join(Connection.encode("GET", key) for key in range(200)))
+        hog.socket.recv(1, socket.MSG_PEEK)
+        self.assertEqual(len(self.connect()("GET", 0)), 4 * MIB)
+        self.assertEqual([len(hog.read()) for _ in range(200)], [4 * MIB] * 200)
+        self.assertLess(self.nodes[0].memory_mib("VmHWM"), 600)
+
     def test_many_that_never_read_are_closed(self):
         self.form_ring(1)
         self.connect()("SET", "k", b"v" * 4 * MIB)

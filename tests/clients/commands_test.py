@@ -268,6 +268,7 @@ class OurOwn(RingTest):
         unknown = redis("SET", "k", 1)
         self.assertIsInstance(unknown, Error)
         self.assertRegex(unknown, "^UNKNOWN ")
+        eventually(lambda: self.nodes[0].log.read_text().count("is down") == 2)
         for reply in redis.pipeline([["SET", "other", 1], ["GET", "old"]]):
             self.assertRegex(reply, "^TRYAGAIN ")
         self.assertEqual(redis.pipeline([["READONLY"], ["GET", "old"]]), ["OK", b"1"])
@@ -299,6 +300,21 @@ class Expiry(RingTest):
         self.nodes[1].start()
         self.wait()
         eventually(lambda: [(n["replica_keys"], n["tombstones"]) for n in self.status()["nodes"]] == [(3000, 0)] * 3)
+
+    def test_expired_values_free_their_disk_space(self):
+        self.form_ring(1)
+        redis = self.connect()
+        for key in range(200):
+            redis("SET", key, random.randbytes(1 << 20), "EX", 3600)
+        table = self.folder / str(self.nodes[0].port) / "table"
+
+        def mebibytes():
+            return int(subprocess.run(["du", "-sm", table], capture_output=True).stdout.split()[0])
+
+        eventually(lambda: mebibytes() > 120)
+        redis.pipeline([["PEXPIRE", key, 100] for key in range(5, 200)])
+        eventually(lambda: mebibytes() < 20)
+        self.assertEqual([redis("STRLEN", key) for key in range(6)], [1 << 20] * 5 + [0])
 
     def test_a_clock_that_jumps_an_hour_expires_nothing_early(self):
         self.form_ring(3)

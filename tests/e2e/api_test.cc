@@ -81,6 +81,19 @@ TEST_F(ApiTest, AnyNodeAnswersForAnyKey) {
   }
 }
 
+TEST_F(ApiTest, AWatchResumedFromTheFutureOnlyWaits) {
+  FormRing(1);
+  Put(0, PutOf("k", "v"));
+  v1::WatchRequest request;
+  request.set_key("k");
+  request.mutable_after()->set_revision(UINT64_MAX);
+  grpc::ClientContext context;
+  context.set_deadline(std::chrono::system_clock::now() + 1s);
+  v1::WatchResponse response;
+  EXPECT_FALSE(Stub(0)->Watch(&context, request)->Read(&response));
+  EXPECT_EQ(Get(0, "k").value(), "v");
+}
+
 TEST_F(ApiTest, TakesTheLargestKeyAndValueAndNoMore) {
   FormRing(4);
   const std::string key(kMaxKeyBytes, 'k');

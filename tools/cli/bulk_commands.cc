@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "fmt/core.h"
+#include "node/ring/limits.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/json_lines.h"
 
@@ -135,7 +136,8 @@ absl::Status Export(const GlobalFlags& global) {
     Json object;
     SetBytes(object, "key", entry.key);
     SetBytes(object, "value", entry.value);
-    if (entry.expires_at_ms != 0) object["expires_at_ms"] = entry.expires_at_ms;
+    if (entry.expires_at_ms != 0)
+      object["expires_at_ms"] = std::min(entry.expires_at_ms, kLatestDeadlineMs);
     std::cout << object.dump() << '\n';
   });
 }

@@ -26,9 +26,10 @@ struct ClientState {
   std::string library_version;
   bool resp3 = false;
   bool stale_reads = false;
-  // It is a cluster client, which sends SCAN and the like to every node.
-  bool own_slots_only = false;
+  // It follows MOVED, and sends SCAN and the like to every node.
+  bool cluster_aware = false;
   bool quit = false;
+  bool gone = false;
 };
 
 // What all connections share.
@@ -37,12 +38,12 @@ struct Service {
 
   const Clock& clock;
   const Time started = clock.now;
-  bool redirect = false;
   uint16_t port = 0;
   Member* member = nullptr;  // Null while the node isn't serving,
   std::string why_not;       // for this reason.
   SlotMap slots;
   absl::btree_map<uint64_t, const ClientState*> clients;
+  size_t listed_bytes = 0;  // Of the SCAN and KEYS replies that are being gathered.
   uint64_t connections_received = 0;
   uint64_t commands_processed = 0;
 };

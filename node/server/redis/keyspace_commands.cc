@@ -15,7 +15,7 @@ using Done = std::function<void(std::string)>;
 
 RingScan ScanOf(Call& call, RequestKind kind, uint32_t limit) {
   Service& service = call.service;
-  const bool own = call.client.own_slots_only && service.cluster();
+  const bool own = call.client.cluster_aware && service.cluster();
   return {.kind = kind,
           .arcs = own ? service.slots.OwnArcs(*service.member) : std::vector{Arc::UserKeys()},
           .limit = limit,
@@ -28,6 +28,8 @@ void StartAt(const Position& from, RingScan& scan) {
 
 // One SCAN or KEYS.
 struct Listing {
+  Service& service;
+  const ClientState& client;
   Member& member;
   RingScan scan;
   Glob pattern;
@@ -57,7 +59,12 @@ void Fail(const Done& done, Outcome outcome) {
 }
 
 void ListNextPage(const std::shared_ptr<Listing>& listing) {
+  if (listing->client.gone || listing->service.listed_bytes > 2 * kMaxReplyBytes) {
+    return Fail(listing->done, Outcome::kOverloaded);
+  }
+  listing->service.listed_bytes += listing->keys.size();
   listing->member.Scan(listing->scan, [listing](const Result& result) {
+    listing->service.listed_bytes -= listing->keys.size();
     if (!result.page) return Fail(listing->done, result.outcome);
     const Page& page = *result.page;
     for (const Record& record : page.records) {
@@ -89,9 +96,9 @@ void List(Call& call, RingScan scan, std::string_view pattern, bool to_the_end,
   if (pattern.size() > Glob::kMaxBytes) {
     return call.reply.Error("ERR the pattern is too large: the limit is 4 KiB");
   }
-  call.task = [listing = std::make_shared<Listing>(Listing{*call.service.member, std::move(scan),
-                                                           Glob(pattern), to_the_end,
-                                                           strings_wanted})](Done done) {
+  call.task = [listing = std::make_shared<Listing>(
+                   Listing{call.service, call.client, *call.service.member, std::move(scan),
+                           Glob(pattern), to_the_end, strings_wanted})](Done done) {
     listing->done = std::move(done);
     ListNextPage(listing);
   };

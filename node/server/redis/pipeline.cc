@@ -8,6 +8,7 @@ namespace {
 constexpr size_t kMostRunning = 4096;
 constexpr size_t kMostMerged = 1024;
 constexpr size_t kMostMergedBytes = 1 << 20;
+constexpr size_t kMostKeptAhead = 32 << 20;
 constexpr size_t kStartedAtOnce = 128;
 
 bool IsGet(const Step& step) { return step.action == Step::Action::kInspect && step.wants_value; }
@@ -91,6 +92,12 @@ Request Pipeline::Gather(EntryId id) {
 
 void Pipeline::OnResult(EntryId id, const Result& result) {
   --running_;
+  wake_();
+  if (result_bytes_ > kMostKeptAhead && IsAnswer(result.outcome) && id != first_ + done_prefix_ &&
+      OnlyReads(id)) {
+    // The values are far larger than was guessed. This one is read again when there is room.
+    return ready_.push(id);
+  }
   const size_t count = result.steps.empty() ? At(id).group : result.steps.size();
   const char* last_value = nullptr;
   for (size_t i = 0; i < count; ++i) {
@@ -105,7 +112,14 @@ void Pipeline::OnResult(EntryId id, const Result& result) {
   while (id != 0 && !IsAnswer(result.outcome))
     id = Finish(id, {.outcome = Outcome::kUnavailable}, false);
   if (id != 0) ready_.push(id);
-  wake_();
+  while (done_prefix_ < entries_.size() && entries_[done_prefix_].done) ++done_prefix_;
+}
+
+bool Pipeline::OnlyReads(EntryId id) {
+  for (uint32_t left = At(id).group; left > 0; --left, id = At(id).next) {
+    if (At(id).step.writes()) return false;
+  }
+  return true;
 }
 
 Pipeline::EntryId Pipeline::Finish(EntryId id, StepResult result, bool counts_value) {
@@ -124,9 +138,8 @@ Pipeline::EntryId Pipeline::Finish(EntryId id, StepResult result, bool counts_va
 }
 
 bool Pipeline::Take(size_t count, absl::InlinedVector<StepResult, 1>& results) {
-  while (done_prefix_ < count && entries_[done_prefix_].done) ++done_prefix_;
   if (done_prefix_ < count) return false;
-  for (done_prefix_ = 0; count > 0; --count, ++first_, entries_.pop_front()) {
+  for (done_prefix_ -= count; count > 0; --count, ++first_, entries_.pop_front()) {
     results.push_back(std::move(entries_.front().result));
     bytes_ -= entries_.front().bytes;
     result_bytes_ -= entries_.front().bytes - sizeof(Entry);

@@ -46,6 +46,7 @@ class Pipeline {
   Entry& At(EntryId id) { return entries_[id - first_]; }
   Request Gather(EntryId id);
   void OnResult(EntryId id, const Result& result);
+  bool OnlyReads(EntryId id);
   // Returns the next in its lane.
   EntryId Finish(EntryId id, StepResult result, bool counts_value);
 

@@ -39,6 +39,7 @@ size_t Session::bytes() const {
 
 void Session::Abandon() {
   Stop();
+  client_.gone = true;
   parser_ = {};
   output_ = std::string();
 }
@@ -95,7 +96,7 @@ void Session::Dispatch(Job& job) {
   job.resp3 = client_.resp3;
   job.writes = command->kind == Kind::kWrite;
   for (Step& step : call.plan.steps)
-    pipeline_.Add(std::move(step), client_.stale_reads && !job.writes);
+    pipeline_.Add(std::move(step), client_.stale_reads && !job.writes && !transaction_.guarded());
 }
 
 bool Session::Admit(const Command* command, Call& call) {
@@ -120,7 +121,7 @@ bool Session::Admit(const Command* command, Call& call) {
 
 // Keys of several slots have no one node to go to, so they are forwarded.
 bool Session::Redirect(const Command& command, Call& call) {
-  if (!service_.redirect || !command.has_keys() || !service_.cluster()) return false;
+  if (!client_.cluster_aware || !command.has_keys() || !service_.cluster()) return false;
   if (client_.stale_reads && command.kind == Kind::kRead) return false;
   const uint32_t slot = RedisSlotOf(call.args[1]);
   const Descriptor* master = service_.slots.OtherMaster(*service_.member, slot);
@@ -136,7 +137,7 @@ bool Session::Redirect(const Command& command, Call& call) {
 }
 
 bool Session::StartTask() {
-  if (!task_ || jobs_.size() > 1) return false;
+  if (!task_ || jobs_.size() > 1 || service_.member == nullptr) return false;
   task_running_ = true;
   std::exchange(task_, nullptr)([this](std::string reply) {
     task_running_ = false;

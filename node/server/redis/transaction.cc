@@ -69,11 +69,11 @@ void Transaction::Watch(const Command& command, Call& call) {
   call.task = [this, &service = call.service](const Done& done) {
     Submit(service, *key_, {}, [this, done](const Result& result) {
       std::string out;
-      if (result.outcome == Outcome::kOk) {
+      watch_failed_ = result.outcome != Outcome::kOk;
+      if (!watch_failed_) {
         update_.guard = {result.revision(), result.as_of};
         Reply(out, false).Ok();
       } else {
-        spoilt_ = true;  // A pipelined EXEC must not go ahead unguarded.
         Reply(out, false).Failure(result.outcome);
       }
       done(std::move(out));
@@ -105,7 +105,7 @@ void Transaction::Queue(const Command& command, Call& call) {
 
 void Transaction::Exec(Call& call) {
   const auto ended = std::make_shared<Transaction>(std::exchange(*this, {}));
-  if (ended->spoilt_)
+  if (ended->spoilt_ || ended->watch_failed_)
     return call.reply.Error("EXECABORT Transaction discarded because of previous errors.");
   call.task = [ended, &service = call.service, &client = call.client](const Done& done) {
     const auto conclude = [=, &service, &client](const Result& result) {

@@ -12,6 +12,7 @@ namespace chord::redis {
 class Transaction {
  public:
   bool open() const { return open_; }
+  bool guarded() const { return update_.guard.has_value(); }
   size_t bytes() const { return bytes_; }
 
   // Takes a command of Kind::kTransaction or, while it is open, any other.
@@ -37,6 +38,7 @@ class Transaction {
 
   bool open_ = false;
   bool spoilt_ = false;
+  bool watch_failed_ = false;  // A pipelined EXEC must not go ahead unguarded.
   std::optional<std::string> key_;
   Update update_{.atomic = true};
   std::vector<Queued> queued_;

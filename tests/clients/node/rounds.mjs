@@ -4,7 +4,7 @@
 import assert from "node:assert";
 import { createInterface } from "node:readline";
 import Redis from "ioredis";
-import { createClient, createCluster } from "redis";
+import { createClient, createCluster, DisconnectsClientError, TimeoutError } from "redis";
 
 const [library, host, port, mode] = process.argv.slice(2);
 const url = `redis://${host}:${port}`;
@@ -28,7 +28,14 @@ if (library === "node-redis") await client.connect();
 
 const keys = Array.from({ length: 300 }, (_, i) => `${library}:${i}`);
 for await (const number of createInterface({ input: process.stdin })) {
-  await Promise.all(keys.map((key) => client.set(key, number)));
+  // node-redis looks for a dead master's successor only after 5 s, and fails what it queued.
+  const set = (key, tries) =>
+    client.set(key, number).catch((error) => {
+      const unsent = error instanceof TimeoutError || error instanceof DisconnectsClientError;
+      if (!(cluster && unsent && tries > 1)) throw error;
+      return set(key, tries - 1);
+    });
+  await Promise.all(keys.map((key) => set(key, 4)));
   assert.deepEqual(await Promise.all(keys.map((key) => client.get(key))), keys.map(() => number));
   const listed = await Promise.all((await everyNode()).map((node) => node.keys(`${library}:*`)));
   assert.equal(listed.flat().length, keys.length);
