@@ -135,9 +135,30 @@ absl::StatusOr<RingStatus> Admin::Status() {
   return status;
 }
 
-absl::StatusOr<RingStatus> Admin::Wait(size_t nodes) {
+absl::StatusOr<RingStatus> Admin::Glance() {
+  const absl::StatusOr<std::vector<v1::NodeReport>> reports = Survey(timeout_);
+  if (!reports.ok()) return reports.status();
+  return Assess(*reports);
+}
+
+absl::Status Admin::Change(const v1::ChangeRequest& request) {
+  if (request.has_weight() && only_node_.empty()) {
+    return absl::InvalidArgumentError("name exactly one node, whose weight is to change");
+  }
+  const absl::StatusOr<std::string> node = PickNode(*endpoints_, timeout_, true);
+  if (!node.ok()) return node.status();
+  absl::Status status =
+      CallAny<v1::ChangeResponse>(*endpoints_, timeout_, &v1::Admin::Stub::Change, request)
+          .status();
+  if (!absl::IsUnavailable(status)) return status;
+  return absl::UnknownError(std::string(status.message()) +
+                            "; the change may have been made, and is safe to repeat");
+}
+
+absl::StatusOr<RingStatus> Admin::Wait(size_t nodes, const Progress& on_progress) {
   constexpr milliseconds kShortestPause{25};
-  const Time deadline = MonotonicNow() + timeout_;
+  const Time began = MonotonicNow();
+  const Time deadline = began + timeout_;
   for (bool healthy_before = false;;) {
     const Time started = MonotonicNow();
     const absl::StatusOr<std::vector<v1::NodeReport>> reports = Survey(
@@ -148,6 +169,10 @@ absl::StatusOr<RingStatus> Admin::Wait(size_t nodes) {
       status.problems.insert(status.problems.begin(),
                              fmt::format("{} of {} nodes are up", status.NodesUp(), nodes));
     }
+    if (status.ranges_settled_ago && started - *status.ranges_settled_ago < began) {
+      status.problems.emplace_back("the ranges have yet to be surveyed");
+    }
+    on_progress(status);
     // Reports are not simultaneous, so one good look could be a coincidence.
     if (std::exchange(healthy_before, status.healthy()) && status.healthy()) return status;
     if (status.healthy()) continue;

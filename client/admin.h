@@ -18,6 +18,8 @@ class Endpoints;
 // They fail with Unavailable if none does within `timeout`, and with FailedPrecondition if refused.
 class Admin {
  public:
+  using Progress = std::function<void(const RingStatus&)>;
+
   Admin(std::vector<std::string> nodes, std::chrono::milliseconds timeout);
   ~Admin();
 
@@ -27,9 +29,16 @@ class Admin {
 
   // Asks every node that can be reached; needs no quorum.
   absl::StatusOr<RingStatus> Status();
+  // The same without the counts of keys, which may take long.
+  absl::StatusOr<RingStatus> Glance();
 
   // Returns once the ring is healthy with at least `nodes` up, or else its state at the timeout.
-  absl::StatusOr<RingStatus> Wait(size_t nodes);
+  absl::StatusOr<RingStatus> Wait(
+      size_t nodes, const Progress& on_progress = [](auto&) {});
+
+  // Returns once the decision is recorded; Wait tells when it has been carried out. A change of
+  // weight takes an Admin of exactly one node.
+  absl::Status Change(const v1::ChangeRequest& request);
 
   // Returns once the node has left, however long that takes while it makes progress. If it makes
   // none for `timeout`, this returns DeadlineExceeded, and the node goes on trying; Unknown means

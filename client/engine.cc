@@ -245,7 +245,8 @@ void Engine::OnRing() {
     return Doubt();
   }
   const auto& members = fetch->response.members();
-  ring_.emplace(settings, std::vector<v1::Member>(members.begin(), members.end()));
+  ring_.emplace(settings, fetch->response.layout(),
+                std::vector<v1::Member>(members.begin(), members.end()));
 
   const Time now = MonotonicNow();
   entries_.clear();

@@ -2,8 +2,9 @@
 
 namespace chord {
 
-RingMap::RingMap(const v1::RingSettings& settings, const std::vector<v1::Member>& members)
-    : settings_(settings), partitioner_(settings), table_(SpaceOf(settings)) {
+RingMap::RingMap(const v1::RingSettings& settings, const v1::Layout& layout,
+                 const std::vector<v1::Member>& members)
+    : settings_(settings), partitioner_(settings, layout), table_(SpaceOf(settings)) {
   for (const v1::Member& member : members) {
     if (member.node().phase() == Descriptor::LEFT) continue;
     if (members_.emplace(IdOf(member.node()), member).second) table_.Add(member.node());
@@ -16,7 +17,7 @@ bool RingMap::IsUp(NodeId node) const {
 }
 
 std::vector<Token> RingMap::WantedVoters(Id id) const {
-  return table_.DistinctFrom(id, settings_.replicas(), [this](NodeId node) {
+  return table_.Replicas(id, settings_.replicas(), [this](NodeId node) {
     const v1::Member& member = members_.at(node);
     return TakesArcs(member.node(), member.state() == v1::Member::DEAD);
   });

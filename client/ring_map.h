@@ -13,7 +13,8 @@ namespace chord {
 class RingMap {
  public:
   // Nodes that have left are dropped.
-  RingMap(const v1::RingSettings& settings, const std::vector<v1::Member>& members);
+  RingMap(const v1::RingSettings& settings, const v1::Layout& layout,
+          const std::vector<v1::Member>& members);
 
   const v1::RingSettings& settings() const { return settings_; }
   const Partitioner& partitioner() const { return partitioner_; }
@@ -24,6 +25,19 @@ class RingMap {
   std::vector<Token> WantedVoters(Id id) const;
   // None if all the wanted voters are down.
   NodeId WantedLeader(Id id) const;
+
+  // Calls `visit(stretch, wanted voters)` for each stretch of the arc, in order.
+  template <typename Visit>
+  void ForEachStretch(Arc arc, Visit visit) const {
+    while (!arc.empty()) {
+      const std::vector<Token> wanted = WantedVoters(partitioner_.IdAt(arc.begin));
+      if (wanted.empty()) return;
+      NodeList nodes;
+      for (const Token& token : wanted) nodes.push_back(token.node);
+      Position end = std::min(arc.end, partitioner_.EndOfOwner(arc.begin, wanted.front().id));
+      visit(Arc{std::exchange(arc.begin, end), end}, nodes);
+    }
+  }
 
  private:
   v1::RingSettings settings_;

@@ -1,9 +1,11 @@
 #include "client/ring_status.h"
 
 #include <map>
+#include <set>
 
 #include "client/ring_map.h"
 #include "fmt/core.h"
+#include "node/ring/shares.h"
 
 namespace chord {
 namespace {
@@ -44,20 +46,7 @@ bool RoutesTruly(const RingMap& ring, const v1::NodeReport& report) {
     return map.table().RoutingPeers(ring.members().at(ReporterOf(report)).node(),
                                     report.successors(), [&](NodeId n) { return map.IsUp(n); });
   };
-  return peers_in(ring) == peers_in(RingMap(ring.settings(), {known.begin(), known.end()}));
-}
-
-// Calls `visit` with the wanted voters of each stretch of the arc.
-template <typename Visit>
-void ForEachStretch(const RingMap& ring, Position begin, const Position& end, Visit visit) {
-  while (begin < end) {
-    const std::vector<Token> wanted = ring.WantedVoters(ring.partitioner().IdAt(begin));
-    if (wanted.empty()) return;
-    NodeList nodes;
-    for (const Token& token : wanted) nodes.push_back(token.node);
-    visit(nodes);
-    begin = ring.partitioner().EndOfOwner(begin, wanted.front().id);
-  }
+  return peers_in(ring) == peers_in(RingMap(ring.settings(), {}, {known.begin(), known.end()}));
 }
 
 struct ArcCounts {
@@ -67,15 +56,38 @@ struct ArcCounts {
   size_t leftover = 0;
 };
 
-void CountArcs(const RingMap& ring, const v1::NodeReport& report, ArcCounts& counts) {
+// A quorum of the arc's voters must be left.
+void LimitTolerance(const RingMap& ring, const NodeList& voters, RingStatus::Tolerance& tolerance) {
+  std::map<ZoneId, size_t> up_in_zone;
+  size_t up = 0;
+  for (const NodeId voter : voters) {
+    if (!ring.IsUp(voter)) continue;
+    ++up_in_zone[ZoneOf(ring.members().at(voter).node())];
+    ++up;
+  }
+  size_t spare = up - std::min(up, voters.size() / 2 + 1);
+  tolerance.nodes = std::min(tolerance.nodes, spare);
+  if (!tolerance.zones) return;
+  std::multiset<size_t, std::greater<>> sizes;
+  for (const auto& [zone, size] : up_in_zone) sizes.insert(size);
+  size_t zones = 0;
+  for (auto size = sizes.begin(); size != sizes.end() && *size <= spare; ++size, ++zones)
+    spare -= *size;
+  tolerance.zones = std::min(*tolerance.zones, zones);
+}
+
+void CountArcs(const RingMap& ring, const v1::NodeReport& report, ArcCounts& counts,
+               RingStatus& status) {
   for (const v1::NodeReport::LedArc& arc : report.led()) {
     NodeList voters;
     for (const uint64_t voter : arc.voters()) voters.push_back(NodeId{voter});
+    LimitTolerance(ring, voters, status.tolerance);
     bool in_place = arc.synced();
-    ForEachStretch(ring, arc.begin(), arc.end(), [&](const NodeList& wanted) {
+    ring.ForEachStretch({arc.begin(), arc.end()}, [&](const Arc&, const NodeList& wanted) {
       in_place =
           in_place && wanted[0] == ReporterOf(report) && absl::c_is_permutation(wanted, voters);
     });
+    status.handover.arcs_left += in_place ? 0 : 1;
     if (!absl::c_all_of(voters, [&](NodeId voter) { return ring.IsUp(voter); })) {
       ++counts.short_of_copies;
     } else if (!in_place) {
@@ -85,7 +97,7 @@ void CountArcs(const RingMap& ring, const v1::NodeReport& report, ArcCounts& cou
   counts.leftover += report.unsettled_arcs();
   for (const v1::NodeReport::HeldArc& arc : report.followed()) {
     bool belongs = true;
-    ForEachStretch(ring, arc.begin(), arc.end(), [&](const NodeList& wanted) {
+    ring.ForEachStretch({arc.begin(), arc.end()}, [&](const Arc&, const NodeList& wanted) {
       belongs = belongs && Contains(wanted, ReporterOf(report));
     });
     counts.leftover += belongs ? 0 : 1;
@@ -93,11 +105,15 @@ void CountArcs(const RingMap& ring, const v1::NodeReport& report, ArcCounts& cou
 }
 
 void CheckArcs(const RingMap& ring, const std::vector<v1::NodeReport>& reports,
-               std::vector<std::string>& problems) {
+               RingStatus& status) {
+  std::vector<std::string>& problems = status.problems;
+  status.tolerance.nodes = SIZE_MAX;
+  if (absl::c_any_of(ring.members(), [](const auto& m) { return !m.second.node().zone().empty(); }))
+    status.tolerance.zones = SIZE_MAX;
   ArcCounts counts;
   std::multimap<Position, Position> led;
   for (const v1::NodeReport& report : reports) {
-    CountArcs(ring, report, counts);
+    CountArcs(ring, report, counts, status);
     for (const v1::NodeReport::LedArc& arc : report.led()) led.emplace(arc.begin(), arc.end());
   }
   led.emplace(kLocalSpace, kLocalSpace);
@@ -107,16 +123,65 @@ void CheckArcs(const RingMap& ring, const std::vector<v1::NodeReport>& reports,
     counts.moving += begin < covered ? 1 : 0;
     covered = std::max(covered, end);
   }
+  if (counts.leaderless > 0) LimitTolerance(ring, {}, status.tolerance);
   const auto note = [&](size_t count, std::string_view what) {
     if (count > 0) problems.push_back(fmt::format("{} arc(s) {}", count, what));
   };
   note(counts.leaderless, "have no leader; their keys are unavailable until most replicas are up");
   note(counts.short_of_copies, "have a replica on a node that isn't up");
-  note(counts.moving, "are being synced or moved");
+  note(counts.moving, status.layout.handover_paused()
+                          ? "are to be moved, but handover is paused; run `chord handover resume`"
+                          : "are being synced or moved");
   note(counts.leftover, "have a copy that is waiting for its leader, or to be deleted");
 }
 
+void CheckLayout(const RingMap& ring, const std::vector<v1::NodeReport>& reports,
+                 RingStatus& status) {
+  size_t behind = 0;
+  for (const v1::NodeReport& report : reports) {
+    behind += report.layout_pending() || report.ring().layout().version() < status.layout.version()
+                  ? 1
+                  : 0;
+    if (report.has_ranges_settled_ms_ago())
+      status.ranges_settled_ago.emplace(report.ranges_settled_ms_ago());
+    status.handover.bytes_copied += report.handover_bytes();
+  }
+  if (behind > 0)
+    status.problems.push_back(
+        fmt::format("{} node(s) have yet to read the ring's latest layout", behind));
+  if (ring.partitioner().ordered() && !status.ranges_settled_ago)
+    status.problems.emplace_back("ranges are being split, merged or assigned");
+  if (status.layout.handover_paused())
+    status.warnings.emplace_back("handover is paused, so lost replicas aren't rebuilt either");
+}
+
+std::vector<v1::HotKey> HottestKeys(const std::vector<v1::NodeReport>& reports) {
+  constexpr size_t kMostNamed = 10;
+  std::map<std::string, v1::HotKey> by_key;
+  for (const v1::NodeReport& report : reports) {
+    for (const v1::HotKey& hot : report.hot_keys()) {
+      v1::HotKey& total = by_key[hot.key()];
+      total.set_key(hot.key());
+      total.set_requests_per_second(total.requests_per_second() + hot.requests_per_second());
+    }
+  }
+  std::vector<v1::HotKey> keys;
+  keys.reserve(by_key.size());
+  for (auto& [key, hot] : by_key) keys.push_back(std::move(hot));
+  absl::c_stable_sort(
+      keys, [](auto& a, auto& b) { return a.requests_per_second() > b.requests_per_second(); });
+  keys.resize(std::min(keys.size(), kMostNamed));
+  return keys;
+}
+
 }  // namespace
+
+std::vector<v1::Member> RingStatus::Members() const {
+  std::vector<v1::Member> members;
+  members.reserve(nodes.size());
+  for (const Node& node : nodes) members.push_back(node.member);
+  return members;
+}
 
 size_t RingStatus::NodesUp() const {
   return absl::c_count_if(nodes, [](const Node& n) { return n.member.state() == v1::Member::UP; });
@@ -141,9 +206,15 @@ std::vector<v1::Member> MembersOf(const std::vector<v1::NodeReport>& reports) {
 
 RingStatus Assess(const std::vector<v1::NodeReport>& reports) {
   RingStatus status{.settings = reports.front().ring().settings()};
-  const RingMap ring(status.settings, MembersOf(reports));
+  for (const v1::NodeReport& report : reports) {
+    if (report.ring().layout().version() > status.layout.version())
+      status.layout = report.ring().layout();
+  }
+  const RingMap ring(status.settings, status.layout, MembersOf(reports));
   CheckNodes(ring, status.problems);
-  CheckArcs(ring, reports, status.problems);
+  CheckArcs(ring, reports, status);
+  CheckLayout(ring, reports, status);
+  status.hot_keys = HottestKeys(reports);
 
   std::map<NodeId, const v1::NodeReport*> by_node;
   for (const v1::NodeReport& report : reports) by_node[ReporterOf(report)] = &report;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <chrono>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,8 +19,24 @@ struct RingStatus {
     int64_t clock_skew_ms = 0;
   };
 
+  // How many more of each may fail now, whichever they are, with every key still available.
+  struct Tolerance {
+    size_t nodes = 0;
+    std::optional<size_t> zones;  // In a ring that has them.
+  };
+  struct Handover {
+    size_t arcs_left = 0;
+    uint64_t bytes_copied = 0;  // By the nodes that are up, since each started.
+  };
+
   v1::RingSettings settings;
+  v1::Layout layout;
   std::vector<Node> nodes;  // By address.
+  Tolerance tolerance;
+  Handover handover;
+  std::vector<v1::HotKey> hot_keys;  // The hottest first.
+  // In an ordered ring: when the ranges were last seen to need nothing.
+  std::optional<std::chrono::milliseconds> ranges_settled_ago;
   // Empty only if routing is stable, nothing is left to move, and every arc is led where it
   // belongs with all its replicas.
   std::vector<std::string> problems;
@@ -27,6 +45,7 @@ struct RingStatus {
 
   bool healthy() const { return problems.empty(); }
   size_t NodesUp() const;
+  std::vector<v1::Member> Members() const;
 };
 
 // `reports` are from nodes of one ring, and there is at least one.

@@ -19,19 +19,22 @@ function(chord_test name)
 endfunction()
 
 chord_test(unit_tests LABEL unit
-  SOURCES checker/checker_test.cc cli/json_lines_test.cc ring/ring_test.cc rpc/address_test.cc
+  SOURCES checker/checker_test.cc cli/json_lines_test.cc ring/placement_test.cc
+          ring/ring_test.cc rpc/address_test.cc
           storage/crash_points.cc storage/crash_test.cc storage/disk_store_test.cc
           storage/journal_test.cc storage/record_test.cc
-  DEPS chord_disk_store chord_history_formats chord_json_lines chord_process)
+  DEPS chord_disk_store chord_history_formats chord_json_lines chord_plan chord_process)
 
 chord_test(sim_tests LABEL sim
-  SOURCES core/scenario_test.cc replication/scenario_test.cc replication/script.cc
+  SOURCES core/ring_clock_test.cc core/scenario_test.cc
+          replication/scenario_test.cc replication/script.cc
           routing/experiments_test.cc sim/seeds_test.cc
   DEPS chord_experiments chord_sim)
 
 chord_test(e2e_tests LABEL e2e
   SOURCES e2e/api_test.cc e2e/chaos_test.cc e2e/chord_test.cc e2e/cli_test.cc e2e/client_test.cc
-          e2e/operations_test.cc e2e/refusal_test.cc e2e/survival_test.cc e2e/test_ring.cc
+          e2e/operations_test.cc e2e/placement_test.cc e2e/refusal_test.cc
+          e2e/survival_test.cc e2e/test_ring.cc
   DEPS chord_client chord_health_grpc chord_process chord_reflection_grpc
        nlohmann_json::nlohmann_json)
 add_dependencies(e2e_tests chord chordd chord-chaos)
@@ -47,7 +50,8 @@ endforeach()
 add_test(NAME clients.install COMMAND npm ci --no-audit --no-fund --ignore-scripts
   WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/node)
 set_tests_properties(clients.install PROPERTIES FIXTURES_SETUP npm LABELS clients)
-foreach(suite abuse_test.Abuse commands_test.AgainstRedis commands_test.Expiry commands_test.OurOwn
+foreach(suite abuse_test.Abuse abuse_test.HotKey commands_test.AgainstRedis commands_test.Expiry commands_test.OurOwn
+              commands_test.Ordered
               commands_test.PublishedCases clients_test.ClusterOnSecondPort
               clients_test.ClusterRedirecting clients_test.Grpc clients_test.Plain
               clients_test.PlainOnSlots clients_test.Topology)

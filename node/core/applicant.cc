@@ -5,6 +5,7 @@
 #include "node/core/sessions.h"
 #include "node/ring/limits.h"
 #include "node/ring/partitioner.h"
+#include "node/ring/roster.h"
 
 namespace chord {
 namespace {
@@ -40,11 +41,17 @@ void Applicant::Init(const v1::InitRequest& request, InitDone done) {
   if (ring.replicas() == 0) ring.set_replicas(kDefaultReplicas);
   if (ring.partitioner().empty()) ring.set_partitioner(std::string(Partitioner::kDefaultName));
   if (const absl::Status status = CheckSettings(ring); !status.ok()) return done(status);
-  absl::StatusOr<std::vector<Id>> tokens =
-      ChooseTokens(SpaceOf(ring), identity_.id(), surroundings_.options.tokens, {});
-  if (!tokens.ok()) return done(tokens.status());
+  const TokenWish& wish = surroundings_.options.tokens;
+  Descriptor self = identity_.descriptor();
+  self.mutable_tokens()->Assign(wish.exact.begin(), wish.exact.end());
+  Roster::Nodes nobody;
+  v1::Layout layout;
+  if (const absl::Status status = Roster(ring, nobody, layout).Join(self, wish.count); !status.ok())
+    return done(status);
 
-  founding_ = {.entry = {.ring = ring, .tokens = std::move(*tokens), .founded = std::move(done)},
+  founding_ = {.entry = {.ring = ring,
+                         .tokens = {self.tokens().begin(), self.tokens().end()},
+                         .founded = std::move(done)},
                .force = request.force(),
                .unanswered = {seeds_.begin(), seeds_.end()},
                .deadline = surroundings_.now() + kInitPatience};
@@ -101,7 +108,8 @@ void Applicant::OnAdmission(const peer::Packet& packet) {
   } else if (admission.verdict() == peer::Admission::ADMITTED) {
     entry_ = {.ring = admission.settings(),
               .tokens = {admission.tokens().begin(), admission.tokens().end()},
-              .peers = {admission.members().begin(), admission.members().end()}};
+              .peers = {admission.members().begin(), admission.members().end()},
+              .layout = admission.layout()};
   }
 }
 

@@ -22,6 +22,7 @@ class Applicant {
     v1::RingSettings ring;
     std::vector<Id> tokens;
     std::vector<peer::Introduction> peers;  // Empty for the founder.
+    v1::Layout layout;
     InitDone founded;
   };
 

@@ -23,17 +23,18 @@ void Departure::Publish() {
 }
 
 void Departure::Leave(bool force, Registry::Done started) {
-  registry_.StartLeave(identity_.id(), force,
-                       [this, force, started = std::move(started)](const absl::Status& status) {
-                         if (status.ok() && identity_.descriptor().phase() != Descriptor::LEFT) {
-                           surroundings_.Info("leaving the ring: handing over all data");
-                           if (stage_ == Stage::kStaying) stage_ = Stage::kLeaving;
-                           identity_.SetLeaving(force);
-                           identity_.Save();
-                           Publish();
-                         }
-                         started(status);
-                       });
+  registry_.Change(
+      [this, force](Roster& roster) { return roster.StartLeave(identity_.id(), force); },
+      [this, force, started = std::move(started)](const absl::Status& status) {
+        if (status.ok() && identity_.descriptor().phase() != Descriptor::LEFT) {
+          surroundings_.Info("leaving the ring: handing over all data");
+          if (stage_ == Stage::kStaying) stage_ = Stage::kLeaving;
+          identity_.SetLeaving(force);
+          identity_.Save();
+          Publish();
+        }
+        started(status);
+      });
 }
 
 void Departure::Stop() {
@@ -58,10 +59,15 @@ void Departure::Tick() {
     case Stage::kLeaving:
       if (ArcsLeft() != 0) return;
       stage_ = Stage::kDeregistering;
-      return registry_.FinishLeave(identity_.id(), [this](const absl::Status& status) {
-        if (stage_ != Stage::kDeregistering) return;
-        stage_ = status.ok() ? Stage::kDeregistered : Stage::kLeaving;
-      });
+      return registry_.Change(
+          [this](Roster& roster) {
+            roster.FinishLeave(identity_.id());
+            return absl::OkStatus();
+          },
+          [this](const absl::Status& status) {
+            if (stage_ != Stage::kDeregistering) return;
+            stage_ = status.ok() ? Stage::kDeregistered : Stage::kLeaving;
+          });
     case Stage::kDeregistered:
       // A leader that hadn't heard of the leave may have added this node meanwhile.
       if (ArcsLeft() != 0) return;

@@ -21,6 +21,7 @@ constexpr milliseconds kFirstRest{5};
 constexpr int kMostRestDoublings = 5;
 constexpr int kMostRepeats = 3;
 constexpr size_t kMostBacklog = 32 << 20;
+constexpr size_t kLargeValue = 64 << 10;
 constexpr size_t kBulkyBytes = 1 << 10;
 
 }  // namespace
@@ -31,6 +32,11 @@ Dispatcher::Dispatcher(Surroundings& surroundings, Router& router, ChordView& vi
       router_(router),
       view_(view),
       replicator_(replicator),
+      hot_keys_(surroundings.clock, surroundings.random),
+      coalescer_(surroundings.clock,
+                 [this](Request request, bool from_peer, Callback done) {
+                   Run(std::move(request), from_peer, std::move(done));
+                 }),
       // Random, so that an answer meant for an earlier run matches nothing.
       last_attempt_(surroundings.random.Next()) {}
 
@@ -61,28 +67,38 @@ Dispatcher::Slot* Dispatcher::Find(uint64_t ticket, State state) {
 }
 
 void Dispatcher::Finish(Slot& slot, Result result) {
-  if (slot.origin != NodeId::kNone) {
-    // Requests are small, so only this keeps large answers from burying the link. It asks again.
-    if (EncodedBytes(slot.request, result) > kBulkyBytes && !slot.request.writes() &&
-        Backlog(slot.origin) > kMostBacklog) {
-      result = {.outcome = Outcome::kNotLeader};
-    }
-    AnswerOrigin(slot, result);
+  if (slot.request.kind == RequestKind::kGet && result.record) {
+    const size_t bytes = result.record.encoded().size();
+    if (bytes > kLargeValue) hot_keys_.Note(slot.request.position(), bytes, false);
   }
   result.hops = slot.hops;
   const Callback done = std::move(slot.done);
   bytes_ -= slot.request.bytes();
   free_.push_back(slot.index);
   slot = Slot{.index = slot.index};
-  if (done) done(std::move(result));
+  done(std::move(result));
 }
 
 void Dispatcher::Submit(Request request, Callback done) {
-  Slot* slot = closed_ ? nullptr : Allocate(std::move(request));
-  if (slot == nullptr) {
-    return done({.outcome = closed_ ? Outcome::kUnavailable : Outcome::kOverloaded});
+  if (closed_) return done({.outcome = Outcome::kUnavailable});
+  Admit(std::move(request), false, std::move(done));
+}
+
+void Dispatcher::Admit(Request request, bool from_peer, Callback done) {
+  has_work_ = true;
+  if (request.kind <= RequestKind::kUpdate) {
+    hot_keys_.Note(request.position(), request.bytes(), !from_peer);
+    if (hot_keys_.IsHot(request.position()))
+      return coalescer_.Submit(std::move(request), from_peer, std::move(done));
   }
+  Run(std::move(request), from_peer, std::move(done));
+}
+
+void Dispatcher::Run(Request request, bool from_peer, Callback done) {
+  Slot* slot = Allocate(std::move(request));
+  if (slot == nullptr) return done({.outcome = Outcome::kOverloaded});
   slot->done = std::move(done);
+  slot->from_peer = from_peer;
   TryHere(*slot);
 }
 
@@ -93,11 +109,12 @@ void Dispatcher::TryHere(Slot& slot) {
 }
 
 Dispatcher::Mail Dispatcher::Flush() {
+  has_work_ = false;
   replicator_.TakeAnswers(answers_);
   for (Answer& answer : answers_) {
     Slot* slot = Find(answer.ticket, State::kLocal);
     CHORD_CHECK(slot != nullptr);
-    if (answer.result.outcome != Outcome::kNotLeader || slot->origin != NodeId::kNone) {
+    if (answer.result.outcome != Outcome::kNotLeader || slot->from_peer) {
       Finish(*slot, std::move(answer.result));
       continue;
     }
@@ -107,6 +124,7 @@ Dispatcher::Mail Dispatcher::Flush() {
     FollowRedirect(*slot, redirect);
   }
   answers_.clear();
+  if (coalescer_.Flush()) has_work_ = true;
   for (auto& [to, outgoing] : outgoing_) full_.emplace_back(to, std::move(outgoing.message));
   outgoing_.clear();
   return std::exchange(full_, {});
@@ -256,22 +274,22 @@ void Dispatcher::OnRequest(NodeId from, const peer::ForwardedRequest& forwarded)
   std::optional<Request> request = Decode(forwarded);
   if (!request) return;
   request->deadline = surroundings_.now() + milliseconds(forwarded.timeout_ms());
-  Slot* slot = Allocate(*request);
-  if (slot == nullptr) {
-    return AnswerOrigin({.request = *request, .origin = from, .origin_ticket = forwarded.ticket()},
-                        {.outcome = Outcome::kOverloaded});
-  }
-  slot->origin = from;
-  slot->origin_ticket = forwarded.ticket();
-  TryHere(*slot);
+  request->ticket = forwarded.ticket();
+  Admit(*request, true, [this, from, asked = *request](Result result) {
+    AnswerPeer(from, asked, std::move(result));
+  });
 }
 
-void Dispatcher::AnswerOrigin(const Slot& slot, const Result& result) {
-  peer::ForwardedResult& answer =
-      *MessageTo(slot.origin, EncodedBytes(slot.request, result)).add_results();
-  Encode(slot.request, result, answer);
-  answer.set_ticket(slot.origin_ticket);
-  if (result.outcome == Outcome::kNotLeader) Redirect(slot.request.position(), answer);
+void Dispatcher::AnswerPeer(NodeId peer, const Request& request, Result result) {
+  // Requests are small, so only this keeps large answers from burying the link. It asks again.
+  if (EncodedBytes(request, result) > kBulkyBytes && !request.writes() &&
+      Backlog(peer) > kMostBacklog) {
+    result = {.outcome = Outcome::kNotLeader};
+  }
+  peer::ForwardedResult& answer = *MessageTo(peer, EncodedBytes(request, result)).add_results();
+  Encode(request, result, answer);
+  answer.set_ticket(request.ticket);
+  if (result.outcome == Outcome::kNotLeader) Redirect(request.position(), answer);
 }
 
 void Dispatcher::OnResult(const peer::ForwardedResult& forwarded) {
@@ -303,7 +321,9 @@ void Dispatcher::OnHealthChange(NodeId node) {
 }
 
 void Dispatcher::Tick() {
+  hot_keys_.Tick();
   if (idle()) return;
+  coalescer_.Tick();
   for (size_t i = 0, count = slots_.size(); i < count; ++i) TickSlot(slots_[i]);
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "node/core/chord_view.h"
+#include "node/core/coalescer.h"
 #include "node/core/environment.h"
 #include "node/replication/replicator.h"
 #include "node/routing/router.h"
@@ -36,7 +37,11 @@ class Dispatcher {
   // Handles the replicator's answers, and returns the messages to send.
   Mail Flush();
 
-  bool idle() const { return free_.size() == slots_.size(); }
+  bool idle() const { return free_.size() == slots_.size() && coalescer_.idle(); }
+  // Whether Flush has started requests that the replicator must see in this turn.
+  bool has_work() const { return has_work_; }
+  const HotKeys& hot_keys() const { return hot_keys_; }
+  const Coalescer& coalescer() const { return coalescer_; }
 
  private:
   // One pass over the nodes that might lead a key.
@@ -58,9 +63,7 @@ class Dispatcher {
     uint32_t hops = 0;
     int passes = 0;
     std::unique_ptr<Search> search;
-    // For a request that another node forwarded.
-    NodeId origin = NodeId::kNone;
-    uint64_t origin_ticket = 0;
+    bool from_peer = false;  // Then it is not sent on.
   };
   struct Outgoing {
     peer::Forwarding message;
@@ -68,6 +71,8 @@ class Dispatcher {
     size_t full_bytes = 0;  // Of this turn's earlier messages.
   };
 
+  void Admit(Request request, bool from_peer, Callback done);
+  void Run(Request request, bool from_peer, Callback done);
   Slot* Allocate(Request request);
   void Enter(Slot& slot, State state);
   Slot* Find(uint64_t ticket, State state);
@@ -85,7 +90,7 @@ class Dispatcher {
 
   void OnRequest(NodeId from, const peer::ForwardedRequest& forwarded);
   void OnResult(const peer::ForwardedResult& forwarded);
-  void AnswerOrigin(const Slot& slot, const Result& result);
+  void AnswerPeer(NodeId peer, const Request& request, Result result);
   peer::Forwarding& MessageTo(NodeId node, size_t bytes);
   size_t Backlog(NodeId node) const;
 
@@ -94,6 +99,9 @@ class Dispatcher {
   ChordView& view_;
   Replicator& replicator_;
 
+  HotKeys hot_keys_;
+  Coalescer coalescer_;
+  bool has_work_ = false;
   std::deque<Slot> slots_;
   std::vector<uint32_t> free_;
   size_t bytes_ = 0;

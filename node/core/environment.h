@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -37,6 +38,9 @@ struct NodeOptions {
   std::string redis_address;
   std::vector<std::string> join;
   TokenWish tokens;
+  // A restart without them changes nothing.
+  bool weight_given = false;
+  std::optional<std::string> zone;
   RoutingOptions routing;
   ReplicationOptions replication;
 };

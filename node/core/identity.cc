@@ -36,6 +36,7 @@ Identity::Identity(Surroundings& surroundings) : store_(surroundings.store) {
   previous_address_ = node.address();
   node.set_address(surroundings.options.address);
   node.set_redis_address(surroundings.options.redis_address);
+  if (surroundings.options.zone) node.set_zone(*surroundings.options.zone);
   node.set_version(run_.boot() << kVersionBitsPerRun);
   node.set_stopping(false);
 }
@@ -47,7 +48,10 @@ bool Identity::HasLivedThrough(const peer::Run& seen) const {
   });
 }
 
-void Identity::JoinRing(const v1::RingSettings& ring, const std::vector<Id>& tokens) {
+void Identity::JoinRing(const v1::RingSettings& ring, const std::vector<Id>& tokens,
+                        const TokenWish& wish) {
+  stored_.set_tokens_wished(wish.count);
+  stored_.mutable_node()->set_explicit_tokens(!wish.exact.empty());
   *stored_.mutable_settings() = ring;
   stored_.mutable_node()->mutable_tokens()->Assign(tokens.begin(), tokens.end());
 }
@@ -81,6 +85,16 @@ void Identity::SetLeft() {
 }
 
 void Identity::SetStopping() { NextVersion().set_stopping(true); }
+
+void Identity::SetTokens(const google::protobuf::RepeatedField<Id>& tokens) {
+  *NextVersion().mutable_tokens() = tokens;
+  Save();
+}
+
+void Identity::SetTokensWished(uint32_t count) {
+  stored_.set_tokens_wished(count);
+  Save();
+}
 
 void Identity::Save() { SaveLocal(store_, kName, stored_); }
 

@@ -27,6 +27,7 @@ class Identity {
   const v1::RingSettings& ring() const { return stored_.settings(); }
   const Descriptor& descriptor() const { return stored_.node(); }
   const std::string& previous_address() const { return previous_address_; }
+  uint32_t tokens_wished() const { return stored_.tokens_wished(); }
   bool outdated() const { return stored_.outdated(); }
 
   const peer::Run& run() const { return run_; }
@@ -34,7 +35,8 @@ class Identity {
   // Whether this directory holds all that a peer has seen of an earlier run.
   bool HasLivedThrough(const peer::Run& seen) const;
 
-  void JoinRing(const v1::RingSettings& ring, const std::vector<Id>& tokens);
+  void JoinRing(const v1::RingSettings& ring, const std::vector<Id>& tokens, const TokenWish& wish);
+  void SetTokensWished(uint32_t count);
   // Until this is durable, the node has changed nothing, and peers must not count on this run.
   void CommitToRun();
   void MarkOutdated();
@@ -43,6 +45,7 @@ class Identity {
   void SetLeft();
   void SetLeaving(bool forced);
   void SetStopping();
+  void SetTokens(const google::protobuf::RepeatedField<Id>& tokens);
 
   void Save();
 

@@ -15,7 +15,7 @@ constexpr milliseconds kGreetSeedsEvery{1000};
 }  // namespace
 
 Member::Member(Surroundings& surroundings, Identity& identity, bool newcomer,
-               const std::vector<peer::Introduction>& peers)
+               const std::vector<peer::Introduction>& peers, const v1::Layout& layout)
     : surroundings_(surroundings),
       identity_(identity),
       router_(identity.ring(), std::make_shared<const Descriptor>(identity.descriptor()),
@@ -28,7 +28,9 @@ Member::Member(Surroundings& surroundings, Identity& identity, bool newcomer,
                   surroundings.options.replication, surroundings.clock, surroundings.random,
                   surroundings.store, view_),
       dispatcher_(surroundings, router_, view_, replicator_),
-      registry_(surroundings, router_, dispatcher_),
+      registry_(surroundings, identity.ring(), router_, dispatcher_),
+      charter_(surroundings, identity, router_, view_, replicator_, registry_),
+      range_keeper_(surroundings, view_, dispatcher_, registry_, charter_),
       departure_(surroundings, identity, router_, replicator_, dispatcher_, registry_) {
   peer::StoredMembers stored;
   LoadLocal(surroundings.store, kPeersName, stored);
@@ -45,6 +47,7 @@ Member::Member(Surroundings& surroundings, Identity& identity, bool newcomer,
     replicator_.FoundRing();
     surroundings.store.Put(Registry::Found(identity.descriptor()));
   }
+  charter_.Adopt(layout);
   SavePeers();
   CommitToRun();
 }
@@ -86,6 +89,8 @@ void Member::Receive(const peer::Packet& packet) {
         pong.wall_ms() != 0 && verdict == Sessions::Verdict::kDeliver) {
       ring_clock_.OnSample(from, Time(Duration(pong.pinged_at_us())), pong.wall_ms());
     }
+    charter_.Hear(std::max(packet.routing().ping().layout_version(),
+                           packet.routing().pong().layout_version()));
     router_.Receive(from, packet.routing());
     HandleChanges();
   }
@@ -143,6 +148,10 @@ void Member::Tick() {
   CheckClock();
   replicator_.Tick();
   dispatcher_.Tick();
+  if (!departure_.closing()) {
+    charter_.Tick();
+    range_keeper_.Tick();
+  }
   departure_.Tick();
   if (surroundings_.now() >= next_save_ || departure_.closing()) {
     next_save_ = surroundings_.now() + kSaveEvery;
@@ -166,7 +175,7 @@ void Member::Flush() {
       *packet.mutable_forwarding() = std::move(message);
       sessions_.Send(to, std::move(packet));
     }
-  } while (replicator_.has_work());
+  } while (replicator_.has_work() || dispatcher_.has_work());
   SendRouting();
 }
 
@@ -242,12 +251,16 @@ void Member::Answer(const peer::Packet& packet, const absl::StatusOr<Descriptor>
   if (admitted.ok()) {
     admission.set_verdict(peer::Admission::ADMITTED);
     *admission.mutable_settings() = identity_.ring();
+    *admission.mutable_layout() = charter_.layout();
     *admission.mutable_tokens() = admitted->tokens();
     for (const auto& [id, node] : router_.directory().nodes()) {
       router_.Introduce(id, *admission.add_members());
     }
-    // So that those who join together hear of each other at once.
-    router_.Learn(std::make_shared<const Descriptor>(*admitted));
+    // So that those who join together hear of each other at once. Its own word must outrank this,
+    // since another seed may have told it other tokens.
+    Descriptor rumour = *admitted;
+    rumour.set_version(rumour.version() - 1);
+    router_.Learn(std::make_shared<const Descriptor>(std::move(rumour)));
   } else {
     admission.set_verdict(absl::IsUnavailable(admitted.status()) ? peer::Admission::WAIT
                                                                  : peer::Admission::REFUSED);
@@ -267,9 +280,13 @@ void Member::Lookup(const v1::LookupRequest& request, Time deadline, Lookups::Ca
   router_.FindSuccessor(id, request.route(), deadline, std::move(done));
 }
 
-v1::GetRingResponse Member::Ring() const { return DescribeRing(identity_.ring(), router_.state()); }
+v1::GetRingResponse Member::Ring() const {
+  v1::GetRingResponse ring = DescribeRing(identity_.ring(), router_.state());
+  *ring.mutable_layout() = charter_.layout();
+  return ring;
+}
 
-v1::NodeReport Member::Report() const {
+v1::NodeReport Member::Report() {
   v1::NodeReport report;
   *report.mutable_ring() = Ring();
   report.set_successors(router_.state().options.successors);
@@ -278,6 +295,17 @@ v1::NodeReport Member::Report() const {
   report.set_work_done(work_done_);
   report.set_clock_skew_ms(ring_clock_.skew_ms());
   report.set_clock_disputed(ring_clock_.disputed());
+  report.set_layout_pending(charter_.pending());
+  report.set_handover_bytes(replicator_.handover_bytes());
+  if (const std::optional<Duration> ago = range_keeper_.SettledAgo())
+    report.set_ranges_settled_ms_ago(Millis(*ago));
+  range_keeper_.Hurry();
+  for (const HotKeys::Key& key : dispatcher_.hot_keys().keys()) {
+    if (key.requests_per_second == 0 || key.position < kUserSpace) continue;
+    v1::HotKey& hot = *report.add_hot_keys();
+    hot.set_key(std::string(partitioner().KeyAt(key.position)));
+    hot.set_requests_per_second(key.requests_per_second);
+  }
   ReportArcs(replicator_, report);
   return report;
 }

@@ -3,10 +3,12 @@
 #include <functional>
 #include <optional>
 
+#include "node/core/charter.h"
 #include "node/core/chord_view.h"
 #include "node/core/departure.h"
 #include "node/core/dispatcher.h"
 #include "node/core/identity.h"
+#include "node/core/range_keeper.h"
 #include "node/core/registry.h"
 #include "node/core/scan.h"
 #include "node/core/sessions.h"
@@ -20,9 +22,9 @@ namespace chord {
 class Member {
  public:
   // `newcomer` says that the node has only now founded or joined the ring; `peers` are then the
-  // members that it was told of.
+  // members that it was told of, and `layout` the one.
   Member(Surroundings& surroundings, Identity& identity, bool newcomer,
-         const std::vector<peer::Introduction>& peers);
+         const std::vector<peer::Introduction>& peers, const v1::Layout& layout);
 
   // Nothing but Receive, OnLinkBroken and Advance may be called before this is true.
   bool live() const { return live_; }
@@ -53,16 +55,22 @@ class Member {
   void Lookup(const v1::LookupRequest& request, Time deadline, Lookups::Callback done);
   v1::GetFingersResponse Fingers() const { return router_.Fingers(); }
   v1::GetRingResponse Ring() const;
-  v1::NodeReport Report() const;
+  v1::NodeReport Report();
   void ReportWithCounts(std::function<void(v1::NodeReport)> done);
   void Leave(bool force, Registry::Done started) { departure_.Leave(force, std::move(started)); }
   v1::LeaveProgress LeaveProgress() const;
+  void Change(const v1::ChangeRequest& request, Registry::Done done) {
+    charter_.Change(request, std::move(done));
+  }
   void Stop() { departure_.Stop(); }
 
   const Partitioner& partitioner() const { return view_.partitioner(); }
-  // Grows whenever the known nodes or their health change.
-  uint64_t ring_epoch() const { return router_.directory().generation() + health_changes_; }
+  // Grows whenever the known nodes, their health or the layout change.
+  uint64_t ring_epoch() const {
+    return router_.directory().generation() + health_changes_ + charter_.layout().version();
+  }
   const Router& router() const { return router_; }
+  const Dispatcher& dispatcher() const { return dispatcher_; }
   const Replicator& replicator() const { return replicator_; }
 
  private:
@@ -87,6 +95,8 @@ class Member {
   Replicator replicator_;
   Dispatcher dispatcher_;
   Registry registry_;
+  Charter charter_;
+  RangeKeeper range_keeper_;
   Departure departure_;
 
   std::optional<Vetting> vetting_;

@@ -17,7 +17,8 @@ Node::Node(NodeOptions options, Environment& environment, Store& store, const Cl
   if (const absl::Status status = CheckIdentity(); !status.ok()) {
     environment.Halt(status);
   } else if (identity_.has_ring()) {
-    member_.emplace(surroundings_, identity_, false, std::vector<peer::Introduction>());
+    member_.emplace(surroundings_, identity_, false, std::vector<peer::Introduction>(),
+                    v1::Layout());
   } else {
     applicant_.emplace(surroundings_, identity_);
   }
@@ -54,9 +55,9 @@ Time Node::Advance() {
   if (applicant_) {
     if (std::optional<Applicant::Entry> entry = applicant_->Advance()) {
       applicant_.reset();
-      identity_.JoinRing(entry->ring, entry->tokens);
+      identity_.JoinRing(entry->ring, entry->tokens, surroundings_.options.tokens);
       founded_ = std::move(entry->founded);
-      member_.emplace(surroundings_, identity_, true, entry->peers);
+      member_.emplace(surroundings_, identity_, true, entry->peers, entry->layout);
     }
   }
   const bool tick = surroundings_.now() >= next_tick_;

@@ -73,6 +73,8 @@ struct Context {
   // disk may release an answer long after the run that asked is gone.
   Round round;
   Lsn last_change = 0;
+  Time last_request_at;
+  uint64_t handover_bytes = 0;
   EventCounts events{};
   bool any_restless = false;
   std::vector<Position> reviews_due;

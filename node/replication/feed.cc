@@ -11,6 +11,7 @@ using std::chrono::milliseconds;
 
 constexpr milliseconds kSlowAck{100};
 constexpr size_t kMissedKeyOverhead = 48;
+constexpr size_t kFewWaiters = 2;
 constexpr size_t kMostLoads = 256;
 
 }  // namespace
@@ -233,6 +234,8 @@ void Feed::OnAck(NodeId from, const peer::Ack& ack) {
 }
 
 void Feed::AcknowledgeRecords(NodeId from, const Batch& batch, const peer::Ack& ack) {
+  // A hot key's many records are released together, or each would shift all its waiters.
+  std::vector<std::pair<Fragment*, InFlightKey>> crowded;
   auto refused = ack.refused_records().begin();
   for (size_t i = 0; i < batch.records.size(); ++i) {
     const auto& [record, term] = batch.records[i];
@@ -254,8 +257,16 @@ void Feed::AcknowledgeRecords(NodeId from, const Batch& batch, const peer::Ack& 
     const auto key = leader.in_flight.find(record);
     if (key == leader.in_flight.end()) continue;
     key->second.SetAck(from, record.stamp());
-    ReleaseKey(context_, *fragment, key);
+    if (key->second.waiters.size() <= kFewWaiters && !key->second.release_due) {
+      ReleaseKey(context_, *fragment, key);
+    } else if (!std::exchange(key->second.release_due, true)) {
+      crowded.emplace_back(fragment, key);
+    }
     if (!leader.scans.empty()) context_.Touch(*fragment);
+  }
+  for (const auto& [fragment, key] : crowded) {
+    key->second.release_due = false;
+    ReleaseKey(context_, *fragment, key);
   }
 }
 

@@ -65,6 +65,7 @@ struct InFlight {
   Stamp latest;
   absl::InlinedVector<std::pair<NodeId, Stamp>, 3> acks;  // Each member's highest.
   absl::InlinedVector<Pending, 1> waiters;
+  bool release_due = false;
 
   Stamp AckOf(NodeId node) const {
     const auto ack = absl::c_find_if(acks, [node](const auto& a) { return a.first == node; });
@@ -93,6 +94,7 @@ struct Settling {
 struct SyncStep {
   uint64_t id = 0;
   Ticket slot;
+  Ticket copying;  // If learners take part in a page.
   int asks = 0;
   Time ask_again_at;
   bool by_digest = false;

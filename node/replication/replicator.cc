@@ -91,6 +91,7 @@ bool Replicator::IsUrgent(const Fragment& fragment) const {
 Outbox::Mail Replicator::Flush() {
   if (std::exchange(ring_changed_, false)) {
     feed_.OnRingChanged();
+    sync_.OnRingChanged();
     for (size_t i = 0; i < context_.fragments.size(); ++i) {
       Fragment& fragment = context_.fragments[i];
       if (Leader* leader = fragment.leader()) leader->goal.reset();

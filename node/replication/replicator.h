@@ -29,7 +29,11 @@ class Replicator {
   // Makes this node the only voter of every point of a new ring.
   void FoundRing();
 
-  void Submit(Request request) { operations_.Submit(std::move(request)); }
+  void Submit(Request request) {
+    if (request.kind <= RequestKind::kUpdate && request.position() >= kUserSpace)
+      context_.last_request_at = context_.now();
+    operations_.Submit(std::move(request));
+  }
   void Receive(NodeId from, const peer::Replication& message);
 
   // The peer is down, or has restarted.
@@ -47,6 +51,7 @@ class Replicator {
 
   const IntervalMap<Fragment>& fragments() const { return context_.fragments; }
   const EventCounts& events() const { return context_.events; }
+  uint64_t handover_bytes() const { return context_.handover_bytes; }
   // The latest change that a peer may have been told of.
   Lsn last_change() const { return context_.last_change; }
 

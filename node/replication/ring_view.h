@@ -41,12 +41,17 @@ class RingView {
     bool forced = false;    // Leaving, even if nobody replaces it.
     bool stopping = false;  // About to restart.
   };
+  struct HandoverLimits {
+    bool paused = false;
+    uint64_t bytes_per_second = 0;  // 0 for no limit.
+  };
 
   virtual ~RingView() = default;
 
   virtual Placement PlacementAt(PositionView position) const = 0;
   virtual Peer Describe(NodeId node) const = 0;
   virtual RingTime WallTime() const = 0;
+  virtual HandoverLimits Handover() const = 0;
 
   // Asking about a peer of unknown health starts finding out.
   virtual Health HealthOf(NodeId node) = 0;

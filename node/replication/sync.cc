@@ -43,6 +43,7 @@ std::vector<Record> Differences(const SyncStep& step, const peer::Comparison& re
 }  // namespace
 
 void Sync::WakeWaiting() {
+  pacing_.WakeWaiting();
   page_slots_.WakeWaiting(context_);
   digest_slots_.WakeWaiting(context_);
 }
@@ -67,18 +68,24 @@ void Sync::Start(Fragment& fragment) {
 
   // A member counts as made equal only if it stored a view that names it first.
   std::vector<const Progress*> targets;
+  Ticket copying;
   Position from = settling ? leader.settled_to : fragment.arc.end;
   for (const Progress& member : leader.members) {
     if (member.equal_to >= fragment.arc.end || member.untracked || member.view == Stamp() ||
         !feed_.HasRoom(member.node)) {
       continue;
     }
+    if (member.summarized && !fragment.view.HasVoter(member.node)) {
+      if (!copying) copying = pacing_.Take(fragment);
+      if (!copying) continue;
+    }
     targets.push_back(&member);
     if (!settling) from = std::min(from, member.equal_to);
   }
   const bool by_digest =
       targets.empty() || absl::c_any_of(targets, [](const auto* t) { return !t->summarized; });
-  SyncStep step{.by_digest = by_digest,
+  SyncStep step{.copying = std::move(copying),
+                .by_digest = by_digest,
                 .arc = {by_digest ? fragment.arc.begin : from, fragment.arc.end}};
   for (const Progress* member : targets) {
     if (by_digest || member->equal_to == from ||
@@ -225,7 +232,10 @@ bool Sync::FinishPage(Fragment& fragment, SyncStep& step) {
   for (const auto& [node, reply] : std::exchange(step.replies, {})) {
     Progress& member = *leader.Find(node);
     if (member.equal_to != step.arc.begin) continue;
-    for (const Record& own : Differences(step, *reply, end)) feed_.Repair(fragment, member, own);
+    for (const Record& own : Differences(step, *reply, end)) {
+      if (!fragment.view.HasVoter(node)) pacing_.OnCopied(own.encoded().size());
+      feed_.Repair(fragment, member, own);
+    }
     MarkEqual(member, end);
   }
   return true;

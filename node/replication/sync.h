@@ -5,6 +5,7 @@
 #include "node/replication/context.h"
 #include "node/replication/feed.h"
 #include "node/replication/operations.h"
+#include "node/replication/pacing.h"
 #include "node/replication/slots.h"
 
 namespace chord {
@@ -19,11 +20,13 @@ class Sync {
       : context_(context),
         feed_(feed),
         operations_(operations),
+        pacing_(context),
         page_slots_(context.options.concurrent_syncs),
         digest_slots_(4 * context.options.concurrent_syncs) {}
 
   void Review(Fragment& fragment);
   void OnComparison(NodeId from, const peer::Comparison& comparison);
+  void OnRingChanged() { pacing_.OnLimitsChanged(); }
 
   // Gives free slots to fragments that wait for one.
   void WakeWaiting();
@@ -47,6 +50,7 @@ class Sync {
   Context& context_;
   Feed& feed_;
   Operations& operations_;
+  Pacing pacing_;
   Slots page_slots_;
   Slots digest_slots_;
   uint64_t last_step_ = context_.round;  // Unique across runs, as rounds are.

@@ -1,5 +1,9 @@
 #include "node/ring/limits.h"
 
+#include <cmath>
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/ascii.h"
 #include "fmt/core.h"
 #include "node/ring/partitioner.h"
 
@@ -26,6 +30,20 @@ absl::Status CheckDeadline(int64_t unix_ms) {
   if (unix_ms >= 1 && unix_ms <= kLatestDeadlineMs) return absl::OkStatus();
   return absl::InvalidArgumentError(
       "a deadline must be milliseconds since 1970, up to the end of the year 9999");
+}
+
+absl::Status CheckZone(std::string_view zone) {
+  constexpr size_t kLongest = 128;
+  if (zone.size() <= kLongest && absl::c_all_of(zone, absl::ascii_isprint)) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      fmt::format("a zone's name is up to {} printable ASCII characters", kLongest));
+}
+
+absl::StatusOr<uint32_t> TokensFor(double weight, uint32_t vnodes) {
+  const double tokens = std::round(vnodes * weight);
+  if (weight > 0 && tokens <= kMaxTokensPerNode) return std::max(1U, static_cast<uint32_t>(tokens));
+  return absl::InvalidArgumentError(fmt::format(
+      "a weight must be above 0, and times --vnodes ({}) at most {}", vnodes, kMaxTokensPerNode));
 }
 
 absl::Status CheckSettings(const v1::RingSettings& settings) {

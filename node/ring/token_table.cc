@@ -3,12 +3,16 @@
 #include <algorithm>
 #include <bit>
 
+#include "node/ring/shares.h"
+
 namespace chord {
 
 void TokenTable::Add(const Descriptor& node) {
   if (node.tokens().empty()) return;
   for (const Id id : node.tokens()) tokens_.push_back({id, IdOf(node)});
   ++node_count_;
+  if (node.zone().empty()) return;
+  zones_[zone_of_[IdOf(node)] = ZoneOf(node)].push_back(IdOf(node));
 }
 
 void TokenTable::Sort() const {
@@ -29,6 +33,13 @@ void TokenTable::RemoveIf(Filter doomed) {
   });
   sorted_ = tokens_.size();
   node_count_ -= removed.size();
+  for (const NodeId node : removed) {
+    const auto zone = zone_of_.extract(node);
+    if (!zone) continue;
+    NodeList& members = zones_[zone.mapped()];
+    members.erase(absl::c_find(members, node));
+    if (members.empty()) zones_.erase(zone.mapped());
+  }
 }
 
 size_t TokenTable::LowerBound(Id id) const {
@@ -74,6 +85,36 @@ std::vector<Token> TokenTable::DistinctFrom(Id id, size_t nodes, Filter counts) 
       if (counts(token.node)) found.push_back(token);
     }
     return found.size() < nodes && seen.size() < node_count_;
+  });
+  return found;
+}
+
+std::vector<Token> TokenTable::Replicas(Id id, size_t replicas, Filter counts) const {
+  if (zones_.empty()) return DistinctFrom(id, replicas, counts);
+  absl::InlinedVector<size_t, 8> sizes;
+  for (auto zone = zones_.begin(); zone != zones_.end() && sizes.size() < replicas; ++zone) {
+    size_t size = 0;
+    for (const NodeId node : zone->second) {
+      if (counts(node) && ++size == replicas) break;
+    }
+    if (size > 0) sizes.push_back(size);
+  }
+  if (sizes.size() < replicas && zone_of_.size() < node_count_) {
+    const auto unzoned = [&](NodeId node) { return !zone_of_.contains(node) && counts(node); };
+    sizes.insert(sizes.end(), DistinctFrom(id, replicas, unzoned).size(), 1);
+  }
+
+  ReplicaPicker picker(ZoneQuota::For(replicas, sizes));
+  std::vector<Token> found;
+  Walk(id, [&](const Token& token) {
+    if (picker.full()) return false;
+    const auto zone = zone_of_.find(token.node);
+    if (absl::c_none_of(found, [&](const Token& t) { return t.node == token.node; }) &&
+        counts(token.node) &&
+        picker.Take(zone == zone_of_.end() ? Raw(token.node) : zone->second)) {
+      found.push_back(token);
+    }
+    return true;
   });
   return found;
 }

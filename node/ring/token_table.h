@@ -3,11 +3,13 @@
 #include <optional>
 #include <vector>
 
+#include "absl/container/btree_map.h"
 #include "absl/container/btree_set.h"
 #include "absl/functional/function_ref.h"
 #include "node/ring/basics.h"
 #include "node/ring/descriptor.h"
 #include "node/ring/id_space.h"
+#include "node/ring/zones.h"
 
 namespace chord {
 
@@ -37,9 +39,11 @@ class TokenTable {
   std::optional<Token> Successor(Id id, Filter counts) const;
   std::optional<Token> Predecessor(Id id, Filter counts) const;
 
-  // The first token of each of the first `nodes` distinct nodes at or after `id`. With the ring's
-  // replica count, these are the wanted voters.
+  // The first token of each of the first `nodes` distinct nodes at or after `id`.
   std::vector<Token> DistinctFrom(Id id, size_t nodes, Filter counts) const;
+
+  // The wanted voters of `id`, clockwise. Without zones, the same as DistinctFrom.
+  std::vector<Token> Replicas(Id id, size_t replicas, Filter counts) const;
 
   // The tokens after `of`, as far as it takes to reach `nodes` other nodes, since a crash takes
   // all of a node's tokens at once. Empty only if no token counts.
@@ -69,6 +73,9 @@ class TokenTable {
   mutable std::vector<Token> tokens_;
   mutable size_t sorted_ = 0;
   size_t node_count_ = 0;
+  // Of the nodes that have a zone.
+  absl::btree_map<NodeId, ZoneId> zone_of_;
+  absl::btree_map<ZoneId, NodeList> zones_;
 };
 
 }  // namespace chord

@@ -6,10 +6,8 @@
 
 namespace chord {
 
-absl::StatusOr<std::vector<Id>> ChooseTokens(const IdSpace& space, NodeId node,
-                                             const TokenWish& wish,
-                                             const absl::flat_hash_set<Id>& taken) {
-  absl::btree_set<Id> tokens(wish.exact.begin(), wish.exact.end());
+absl::Status CheckWish(const IdSpace& space, const TokenWish& wish, size_t taken) {
+  const absl::btree_set<Id> tokens(wish.exact.begin(), wish.exact.end());
   const size_t count = tokens.empty() ? wish.count : tokens.size();
   if (count < 1 || count > kMaxTokensPerNode) {
     return absl::InvalidArgumentError(
@@ -20,18 +18,19 @@ absl::StatusOr<std::vector<Id>> ChooseTokens(const IdSpace& space, NodeId node,
         fmt::format("token {} is off the ring, whose {}-bit ids run from 0 to {}; change --tokens",
                     *tokens.rbegin(), space.bits(), space.max()));
   }
-  if (tokens.empty() && taken.size() + count - 1 > space.max()) {
+  if (tokens.empty() && taken + count - 1 > space.max()) {
     return absl::InvalidArgumentError(
         fmt::format("{} tokens don't fit: the {}-bit ring has {} free ids; lower --vnodes, or "
                     "give --tokens",
-                    count, space.bits(), space.max() + 1 - taken.size()));
+                    count, space.bits(), space.max() + 1 - taken));
   }
-  Random random(Raw(node));
-  while (tokens.size() < count) {
-    const Id token = random.Next() & space.max();
-    if (!taken.contains(token)) tokens.insert(token);
-  }
-  return std::vector<Id>(tokens.begin(), tokens.end());
+  return absl::OkStatus();
+}
+
+std::vector<Id> HashedTokens(const IdSpace& space, NodeId node, size_t count) {
+  absl::btree_set<Id> tokens;
+  for (Random random(Raw(node)); tokens.size() < count;) tokens.insert(random.Next() & space.max());
+  return {tokens.begin(), tokens.end()};
 }
 
 }  // namespace chord

@@ -1,9 +1,8 @@
-// Choosing a new node's tokens.
+// What tokens a new node asks for, and plain consistent hashing's answer.
 #pragma once
 
 #include <vector>
 
-#include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
 #include "node/ring/basics.h"
 #include "node/ring/id_space.h"
@@ -14,12 +13,13 @@ namespace chord {
 struct TokenWish {
   std::vector<Id> exact;
   uint32_t count = 1;
+  uint32_t per_weight = 1;  // For when its weight is changed.
 };
 
-// Returns the tokens in ascending order. Chosen tokens depend on the node's id and avoid `taken`.
-// Exact ones are only checked against the ring's size, since the caller can name who holds them.
-absl::StatusOr<std::vector<Id>> ChooseTokens(const IdSpace& space, NodeId node,
-                                             const TokenWish& wish,
-                                             const absl::flat_hash_set<Id>& taken);
+// Whether the wish fits a ring in which `taken` ids are held by others.
+absl::Status CheckWish(const IdSpace& space, const TokenWish& wish, size_t taken);
+
+// Ascending, and as good as random. A live ring does better, with its balancer.
+std::vector<Id> HashedTokens(const IdSpace& space, NodeId node, size_t count);
 
 }  // namespace chord

@@ -44,7 +44,7 @@ void Directory::Replace(const DescriptorPtr& node) {
   const DescriptorPtr old = std::exchange(nodes_[IdOf(*node)], node);
   digest_ += DigestOf(*node) - (old ? DigestOf(*old) : 0);
   ++generation_;
-  if (old && absl::c_equal(old->tokens(), node->tokens())) return;
+  if (old && absl::c_equal(old->tokens(), node->tokens()) && old->zone() == node->zone()) return;
   if (old) table_.RemoveIf([&](NodeId id) { return id == IdOf(*node); });
   table_.Add(*node);
 }

@@ -59,6 +59,7 @@ void Router::Receive(NodeId from, const peer::Routing& message) {
     pong.set_serial(message.ping().serial());
     pong.set_pinged_at_us(message.ping().pinged_at_us());
     pong.set_wall_ms(state_.clock.wall);
+    pong.set_layout_version(state_.layout_version);
     pong.set_version(state_.directory.self().version());
   }
   if (message.has_pong()) state_.liveness.OnPong(from, message.pong().serial());
@@ -90,6 +91,7 @@ std::map<NodeId, peer::Routing> Router::TakeMessages() {
     peer::Beat& beat = *state_.outbox[ping.to].mutable_ping();
     beat.set_serial(ping.serial);
     beat.set_pinged_at_us(state_.clock.now.time_since_epoch().count());
+    beat.set_layout_version(state_.layout_version);
     beat.set_version(state_.directory.self().version());
   }
   return std::exchange(state_.outbox, {});

@@ -34,6 +34,7 @@ class Router {
   // For the paper's experiments, which show what lookups can do alone.
   void StopStabilizing() { stabilizing_ = false; }
 
+  void set_layout_version(uint64_t version) { state_.layout_version = version; }
   // Replaces this node's descriptor, and sends it to the peers that are up.
   void Publish(const DescriptorPtr& self);
 

@@ -51,7 +51,14 @@ struct RoutingState {
   }
 
   std::vector<Token> WantedVoters(Id id) const {
-    return table().DistinctFrom(id, replicas, takes_arcs());
+    return table().Replicas(id, replicas, takes_arcs());
+  }
+
+  // Adds the nodes that it takes to place the arcs on both sides of a token.
+  void AddPlacementPeers(Token of, absl::btree_set<NodeId>& nodes) const {
+    table().AddNeighbours(of, replicas, takes_arcs(), nodes);
+    const auto other = [&](NodeId node) { return node != of.node && takes_arcs()(node); };
+    for (const Token& voter : table().Replicas(of.id, replicas, other)) nodes.insert(voter.node);
   }
 
   void Describe(Token token, v1::TokenHolder& holder) const {
@@ -68,6 +75,7 @@ struct RoutingState {
   Directory directory;
   Liveness liveness;
   std::map<NodeId, peer::Routing> outbox;
+  uint64_t layout_version = 0;  // Only passed on, in pings and pongs.
 };
 
 }  // namespace chord

@@ -96,7 +96,7 @@ void Stabilizer::AnswerStabilize(NodeId from, const peer::Stabilize& request) {
   for (const Id token : request.tokens()) {
     state_.table().AddNeighbours({token, from}, state_.options.successors, state_.not_down(),
                                  nodes);
-    state_.table().AddNeighbours({token, from}, state_.replicas, state_.takes_arcs(), nodes);
+    state_.AddPlacementPeers({token, from}, nodes);
   }
   for (const uint64_t id : request.lost()) nodes.insert(NodeId{id});
   for (const NodeId id : nodes) {
@@ -241,8 +241,7 @@ void Stabilizer::Prune() {
     keep.insert(needed_.begin(), needed_.end());
     keep.insert(pinned_.begin(), pinned_.end());
     for (const Id token : self.tokens()) {
-      state_.table().AddNeighbours({token, state_.self()}, state_.replicas, state_.takes_arcs(),
-                                   keep);
+      state_.AddPlacementPeers({token, state_.self()}, keep);
     }
     // Lost peers are how a ring that was split finds its other half. Keep the latest.
     std::vector<std::pair<Duration, NodeId>> lost;

@@ -100,6 +100,16 @@ grpc::Status AdminService::Leave(grpc::ServerContext* context, const v1::LeaveRe
   return host_.has_left ? grpc::Status::OK : status;
 }
 
+grpc::Status AdminService::Change(grpc::ServerContext* context, const v1::ChangeRequest* request,
+                                  v1::ChangeResponse* response) {
+  return AskMember(host_, *context, response,
+                   [change = *request](Member& member, const auto& reply) {
+                     member.Change(change, [reply](const absl::Status& status) {
+                       status.ok() ? reply(v1::ChangeResponse()) : reply(status);
+                     });
+                   });
+}
+
 grpc::Status HealthService::Check(grpc::ServerContext* context, const HealthCheckRequest* request,
                                   HealthCheckResponse* response) {
   const std::string& service = request->service();

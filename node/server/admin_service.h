@@ -24,6 +24,8 @@ class AdminService final : public v1::Admin::Service {
                          v1::NodeReport* response) override;
   grpc::Status Leave(grpc::ServerContext* context, const v1::LeaveRequest* request,
                      grpc::ServerWriter<v1::LeaveProgress>* writer) override;
+  grpc::Status Change(grpc::ServerContext* context, const v1::ChangeRequest* request,
+                      v1::ChangeResponse* response) override;
 
  private:
   Host& host_;

@@ -42,7 +42,9 @@ absl::Status Start(Member& member, const v1::ScanRequest& scan, Time deadline,
   }
   member.Scan(
       {.kind = scan.keys_only() ? RequestKind::kScanKeys : RequestKind::kScan,
-       .arcs = {{from, Position(kLocalSpace)}},
+       .arcs = {member.partitioner()
+                    .ArcOf(scan.prefix(), scan.from(), scan.to())
+                    .Intersect({from, Position(kLocalSpace)})},
        .limit = std::min(scan.limit() == 0 ? kDefaultScanLimit : scan.limit(), kMaxScanLimit),
        .timeout = deadline - MonotonicNow()},
       std::move(done));

@@ -1,7 +1,6 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-#include <cmath>
 #include <csignal>
 
 #include "fmt/core.h"
@@ -19,7 +18,7 @@ namespace {
 
 struct Flags {
   ServerOptions server{.listen = "127.0.0.1:7400", .cache_bytes = size_t{512} << 20};
-  uint32_t vnodes = 128;
+  uint32_t vnodes = kDefaultVnodes;
   double weight = 1;
   bool insecure = false;
 };
@@ -49,6 +48,10 @@ void AddFlags(CLI::App& app, Flags& flags) {
       ->default_str("")
       ->transform(Decimal())
       ->excludes(vnodes, weight);
+  app.add_option("--zone", server.node.zone, "Replicas are spread over zones")
+      ->type_name("NAME")
+      ->default_str("")
+      ->check([](const std::string& zone) { return std::string(CheckZone(zone).message()); });
   app.add_option("--cache-size", server.cache_bytes, "Memory for records, taken only as needed")
       ->transform(CLI::AsSizeValue(true).description(""))
       ->check(CLI::Range(size_t{1} << 20, size_t{1} << 46).description("from 1MiB"))
@@ -109,12 +112,11 @@ absl::Status CheckPort(std::string_view flag_prefix, const std::string& listen,
 // Checks what concerns several flags, and fills in what follows from them.
 absl::Status Resolve(Flags& flags) {
   NodeOptions& node = flags.server.node;
-  const double tokens = std::round(flags.vnodes * flags.weight);
-  if (!(flags.weight > 0 && tokens <= kMaxTokensPerNode)) {
-    return absl::InvalidArgumentError(fmt::format(
-        "--weight must be above 0, and --vnodes times --weight at most {}", kMaxTokensPerNode));
-  }
-  node.tokens.count = std::max(1U, static_cast<uint32_t>(tokens));
+  const absl::StatusOr<uint32_t> tokens = TokensFor(flags.weight, flags.vnodes);
+  if (!tokens.ok())
+    return absl::InvalidArgumentError("--weight: " + std::string(tokens.status().message()));
+  node.tokens.count = *tokens;
+  node.tokens.per_weight = flags.vnodes;
 
   if (node.address.empty()) node.address = flags.server.listen;
   const absl::Status status = CheckPort("--", flags.server.listen, node.address, flags.insecure);
@@ -147,6 +149,7 @@ int Main(int argc, char** argv) {
   Flags flags;
   AddFlags(app, flags);
   if (const std::optional<int> done = ParseFlags(app, argc, argv)) return *done;
+  flags.server.node.weight_given = app.count("--weight") + app.count("--vnodes") > 0;
   PrepareProcess();
 
   absl::Status status = Resolve(flags);

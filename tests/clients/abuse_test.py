@@ -2,8 +2,9 @@
 
 import resource
 import socket
+import subprocess
 
-from ring import Connection, RingTest, eventually
+from ring import HOST, Connection, RingTest, eventually
 
 MIB = 1 << 20
 
@@ -117,3 +118,37 @@ class Abuse(RingTest):
         redis.socket.shutdown(socket.SHUT_WR)
         self.assertEqual([redis.read() for _ in range(3)], [0, "OK", b"cA\n"])
         self.assertRaises(EOFError, redis.read)
+
+
+class HotKey(RingTest):
+    def flood(self, *command):
+        """Keeps 100,000 requests outstanding on each node, far more than it serves in a round."""
+        for node in self.nodes:
+            where = ["-h", HOST, "-p", str(node.port)]
+            load = subprocess.Popen(
+                ["setpriv", "--pdeathsig", "KILL", "redis-benchmark", *where, "-c", "100", "-P", "1000", "-n", "20000000", *command],
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+            )
+            self.addCleanup(load.wait)
+            self.addCleanup(load.kill)
+
+    def assert_others_are_served(self):
+        eventually(lambda: [hot["key"] for hot in self.status()["hot_keys"]][:1] == ["hot"])
+        redis = self.connect()
+        for i in range(20):
+            self.assertEqual(redis.pipeline([["SET", i, i], ["GET", i]]), ["OK", b"%d" % i])
+        for node in self.nodes:
+            self.assertNotIn("is down", node.log.read_text())
+            self.assertLess(node.memory_mib("VmHWM"), 600)
+
+    def test_reads(self):
+        self.form_ring(3)
+        self.connect()("SET", "hot", "v" * 100)
+        self.flood("GET", "hot")
+        self.assert_others_are_served()
+
+    def test_writes(self):
+        self.form_ring(3)
+        self.flood("INCR", "hot")
+        self.assert_others_are_served()

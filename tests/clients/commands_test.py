@@ -291,6 +291,24 @@ class OurOwn(RingTest):
         self.assertEqual(int(self.connect()("GET", "n")), acknowledged)
 
 
+class Ordered(RingTest):
+    def test_a_cursor_works_on_any_node(self):
+        self.form_ring(3, partitioner="ordered")
+        connections = [self.connect(node.port) for node in self.nodes]
+        keys = [b"a long prefix that is shared:%04d" % i for i in range(3000)]
+        connections[0].pipeline([["SET", key, 1] for key in keys])
+        cursor, found = connections[0]("SCAN", 0, "COUNT", 7)
+        for page in range(1000):
+            self.assertLess(int(cursor), 2**63)
+            if cursor != b"0":
+                cursor, more = connections[page % 3]("SCAN", cursor, "COUNT", 70)
+                found += more
+        self.assertEqual(found, keys)
+        self.assertEqual(connections[1]("KEYS", keys[120][:-1] + b"?"), keys[120:130])
+        self.assertEqual(connections[2]("DBSIZE"), len(keys))
+        self.assertRegex(connections[0]("SCAN", 12344), "^ERR invalid cursor")
+
+
 class Expiry(RingTest):
     def test_expired_keys_go_without_being_read(self):
         self.form_ring(3)

@@ -81,6 +81,27 @@ TEST_F(NodeScenario, OverlappingWritesOfOneKeyAreAllAcknowledged) {
   EXPECT_EQ(acknowledged, 20);
 }
 
+TEST_F(NodeScenario, GetsOfAHotKeyAreSharedAndStayLinearizable) {
+  FormRing(4);
+  for (int i = 0; i < 6000; ++i) {
+    Machine& entry = cluster_.machines[cluster_.random.Below(4)];
+    Ledger::Plan plan{.op = {.key = Workload::Key(0), .client = i}};
+    if (i % 100 == 0) plan = workload_.ledger().Write(Workload::Key(0), i, 0);
+    workload_.Begin(entry, plan, [](const auto& op) { EXPECT_TRUE(op); });
+    cluster_.scheduler.RunFor(Duration(50));
+  }
+  workload_.Stop();
+  for (Machine& machine : cluster_.machines)
+    EXPECT_GT(machine.member()->dispatcher().coalescer().gets_shared(), 500U);
+}
+
+TEST_F(NodeScenario, ManyWhoJoinThroughSeveralSeedsAgreeOnTheirTokens) {
+  options_.tokens.count = 2;
+  FormRing(3);
+  while (cluster_.machines.size() < 14) Join();
+  Settle();
+}
+
 TEST_F(NodeScenario, ADelayedPutCantUndoADeleteAcrossARestart) {
   FormRing(3);
   Machine& leader = Holder(0, true);
@@ -123,6 +144,7 @@ TEST_F(NodeScenario, ANodeThatMovedIsFoundByThoseWhoOnlyLookedItUp) {
 }
 
 TEST_F(NodeScenario, AJoinCopiesOnlyWhatTheNewNodeKeeps) {
+  options_.tokens.count = 64;  // Enough for an even ring without moving others' tokens.
   FormRing(5);
   PutAll();
   Settle();

@@ -20,6 +20,7 @@ struct Script::Actor final : RingView {
   Placement PlacementAt(PositionView) const override { return {goal, Position(kLocalSpace)}; }
   Peer Describe(NodeId) const override { return {.known = true}; }
   RingTime WallTime() const override { return {}; }
+  HandoverLimits Handover() const override { return {}; }
   Health HealthOf(NodeId) override { return Health::kUp; }
   void Expect(NodeId) override {}
   void Introduce(NodeId, NodeId) override {}

@@ -3,5 +3,5 @@ target_include_directories(chord_json_lines SYSTEM PRIVATE ${UTF8CPP_INCLUDE_DIR
 
 chord_program(chord
   SOURCES bench_command.cc bulk_commands.cc key_commands.cc local_command.cc main.cc
-          ring_commands.cc
-  DEPS chord_bench chord_client chord_flags chord_json_lines chord_process absl::random_random)
+          placement_commands.cc plan_command.cc ring_commands.cc
+  DEPS chord_bench chord_plan chord_client chord_flags chord_json_lines chord_process absl::random_random)

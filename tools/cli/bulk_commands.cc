@@ -94,17 +94,9 @@ absl::Status ForEachEntry(const GlobalFlags& global, std::string_view what,
 
 absl::Status Import(const GlobalFlags& global, const std::string& file) {
   std::ifstream opened;
-  if (file != "-") {
-    opened.open(file, std::ios::binary);
-    std::error_code error(opened ? 0 : errno, std::generic_category());
-    if (opened && std::filesystem::is_directory(file, error)) {
-      error = std::make_error_code(std::errc::is_a_directory);
-    }
-    if (error) {
-      return absl::InvalidArgumentError(fmt::format("can't read {}: {}", file, error.message()));
-    }
-  }
-  std::istream& input = file == "-" ? std::cin : opened;
+  const absl::StatusOr<std::istream*> source = OpenInput(file, opened);
+  if (!source.ok()) return source.status();
+  std::istream& input = **source;
   // A pipe can't be read twice, so there a bad line is found only when it is reached.
   if (const std::streampos start = input.tellg(); start != -1) {
     if (const absl::Status status = CheckWholeFile(input); !status.ok()) {

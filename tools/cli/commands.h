@@ -13,6 +13,7 @@
 #include "client/admin.h"
 #include "client/client.h"
 #include "node/ring/basics.h"
+#include "node/ring/limits.h"
 #include "tools/bench/bench.h"
 
 namespace chord {
@@ -50,6 +51,29 @@ absl::Status ShowStatus(const GlobalFlags& global);
 absl::Status Lookup(const GlobalFlags& global, const v1::LookupRequest& request);
 absl::Status ShowFingers(const GlobalFlags& global);
 absl::Status Leave(const GlobalFlags& global, bool force);
+
+absl::Status ShowShards(const GlobalFlags& global);
+absl::Status Change(const GlobalFlags& global, const v1::ChangeRequest& request);
+absl::Status ShowHandover(const GlobalFlags& global);
+
+struct PlanFlags {
+  std::string key_file;
+  uint64_t keys = 100'000;
+  size_t nodes = 3;
+  std::optional<size_t> to_nodes;
+  std::vector<double> weights;
+  std::vector<double> to_weights;
+  uint32_t replicas = 3;
+  uint32_t vnodes = kDefaultVnodes;
+  uint32_t buckets = 1024;
+  // For a live ring.
+  bool join = false;
+  double weight = 1;
+  std::string zone;
+  NodeId leaver = NodeId::kNone;
+};
+
+absl::Status Plan(const GlobalFlags& global, const PlanFlags& flags);
 
 struct LocalFlags {
   size_t nodes = 5;

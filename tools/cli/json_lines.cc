@@ -3,6 +3,8 @@
 #include <utf8.h>
 
 #include <array>
+#include <filesystem>
+#include <iostream>
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/ascii.h"
@@ -14,8 +16,6 @@
 namespace chord {
 namespace {
 
-// JSON may spend six bytes on one.
-constexpr size_t kMaxLineBytes = 6 * (kMaxKeyBytes + kMaxValueBytes) + 1024;
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 absl::StatusOr<std::string> TakeBytes(Json& object, const std::string& name) {
@@ -75,49 +75,68 @@ std::string OneLine(const std::string& bytes) {
   return plain ? bytes : '"' + absl::CHexEscape(bytes) + '"';
 }
 
+absl::StatusOr<std::istream*> OpenInput(const std::string& path, std::ifstream& file) {
+  if (path == "-") return &std::cin;
+  file.open(path, std::ios::binary);
+  std::error_code error(file ? 0 : errno, std::generic_category());
+  if (file && std::filesystem::is_directory(path, error))
+    error = std::make_error_code(std::errc::is_a_directory);
+  if (error)
+    return absl::InvalidArgumentError(fmt::format("can't read {}: {}", path, error.message()));
+  return &file;
+}
+
+JsonLinesReader::JsonLinesReader(std::istream& input) : lines_(input, kLongestJsonLine) {}
+
 absl::StatusOr<std::optional<KeyValue>> JsonLinesReader::Next() {
-  absl::Status failure;
-  while (failure.ok()) {
-    const absl::StatusOr<bool> more = ReadLine();
-    failure = more.status();
-    if (!more.ok()) break;
-    if (!*more) return std::nullopt;
+  const absl::StatusOr<bool> more = lines_.Next();
+  if (!more.ok()) return more.status();
+  if (!*more) return std::nullopt;
+  absl::StatusOr<KeyValue> entry = Parse(lines_.line());
+  if (!entry.ok()) return lines_.Error(std::string(entry.status().message()));
+  return std::move(*entry);
+}
+
+absl::Status LineReader::Error(std::string_view cause) const {
+  return absl::InvalidArgumentError(fmt::format("line {}: {}", line_number_, cause));
+}
+
+absl::StatusOr<bool> LineReader::Next() {
+  while (true) {
+    absl::StatusOr<bool> more = ReadLine();
+    if (!more.ok() || !*more) return more;
     if (line_.starts_with(kByteOrderMark)) line_.erase(0, kByteOrderMark.size());
-    if (absl::StripAsciiWhitespace(line_).empty()) continue;
-    absl::StatusOr<KeyValue> entry = ParseLine();
-    if (entry.ok()) return std::move(*entry);
-    failure = entry.status();
+    if (line_.ends_with('\r')) line_.pop_back();
+    if (!absl::StripAsciiWhitespace(line_).empty()) return true;
   }
-  return absl::InvalidArgumentError(
-      fmt::format("line {}: {}", line_number_, std::string(failure.message())));
 }
 
 // In pieces, so that a file without line ends is refused before it fills the memory.
-absl::StatusOr<bool> JsonLinesReader::ReadLine() {
+absl::StatusOr<bool> LineReader::ReadLine() {
   ++line_number_;
   line_.clear();
   std::array<char, 4096> piece;
-  while (line_.size() <= kMaxLineBytes) {
+  while (line_.size() <= longest_) {
     input_.getline(piece.data(), piece.size());
-    if (input_.bad()) return absl::InvalidArgumentError("it can't be read");
+    if (input_.bad()) return Error("it can't be read");
     const bool ended = input_.good();
     line_.append(piece.data(), input_.gcount() - (ended ? 1 : 0));
     if (ended || input_.eof()) return ended || !line_.empty();
     input_.clear();
   }
-  return absl::InvalidArgumentError("it is too long for any key and value within the limits");
+  return Error("it is too long for any key and value within the limits");
 }
 
-absl::StatusOr<KeyValue> JsonLinesReader::ParseLine() const {
-  if (line_.find('\0') != std::string::npos || !utf8::is_valid(line_.begin(), line_.end())) {
+absl::StatusOr<KeyValue> JsonLinesReader::Parse(const std::string& line) {
+  if (line.find('\0') != std::string::npos || !utf8::is_valid(line.begin(), line.end())) {
     return absl::InvalidArgumentError(
         "it is not UTF-8 text; save the file as UTF-8, and give other bytes in base64");
   }
   Json object;
   try {
-    object = Json::parse(line_);
+    object = Json::parse(line);
   } catch (const Json::parse_error& error) {
-    if (line_.find("}\r{") != std::string::npos) {
+    if (line.find("}\r{") != std::string::npos) {
       return absl::InvalidArgumentError(
           "its lines end in a bare CR; save the file with LF or CRLF");
     }

@@ -44,6 +44,8 @@ class CommandLine {
     AddRingCommands();
     AddKeyCommands();
     AddBulkCommands();
+    AddPlacementCommands();
+    AddPlan();
     AddRoutingCommands();
     AddBench();
   }
@@ -76,7 +78,9 @@ class CommandLine {
   }
 
   static void AddPartitioner(CLI::App& command, std::string& name) {
-    command.add_option("--partitioner", name, "How a new ring places keys: hash or slots")
+    command
+        .add_option("--partitioner", name,
+                    "How a new ring places keys: hash, slots, buckets:N or ordered")
         ->capture_default_str()
         ->check([](const std::string& text) {
           return std::string(Partitioner::CheckName(text).message());
@@ -210,6 +214,106 @@ class CommandLine {
     Add("export", "Print all keys as JSON Lines", [this] { return Export(global_); });
   }
 
+  static NodeId ParseNodeId(const std::string& name, const std::string& text) {
+    uint64_t id = 0;
+    if (!absl::SimpleHexAtoi(text, &id) || id == 0)
+      throw CLI::ValidationError(name, "needs a node's id, as `chord status` shows it");
+    return NodeId{id};
+  }
+
+  void AddPlacementCommands() {
+    const auto change = [this] { return Change(global_, change_); };
+    Add("shards", "Show the arcs, buckets or ranges, and their nodes",
+        [this] { return ShowShards(global_); });
+
+    CLI::App& move = Add("move", "Pin a bucket or range to a node", change);
+    move.add_option_function<uint32_t>(
+            "SHARD", [this](uint32_t shard) { change_.mutable_move()->set_shard(shard); },
+            "Its number in `chord shards`")
+        ->transform(Decimal())
+        ->required();
+    move.add_option_function<std::string>(
+            "NODE_ID",
+            [this](const std::string& id) {
+              change_.mutable_move()->set_node_id(id == "auto" ? 0
+                                                               : Raw(ParseNodeId("NODE_ID", id)));
+            },
+            "Or `auto`, to unpin it")
+        ->required();
+
+    Add("weight", "Change the contacted node's share", change)
+        .add_option_function<double>("WEIGHT",
+                                     [this](double weight) { change_.set_weight(weight); })
+        ->required();
+
+    CLI::App& handover =
+        Add("handover", "Show, pause or limit the copying of data to new replicas", [this] {
+          return change_.change_case() == v1::ChangeRequest::CHANGE_NOT_SET
+                     ? ShowHandover(global_)
+                     : Change(global_, change_);
+        });
+    CLI::Option* action =
+        handover
+            .add_option_function<std::string>(
+                "ACTION",
+                [this](const std::string& word) { change_.set_handover_paused(word == "pause"); })
+            ->check(CLI::IsMember({"pause", "resume"}));
+    handover
+        .add_option_function<uint64_t>(
+            "--rate", [this](uint64_t rate) { change_.set_handover_bytes_per_second(rate); },
+            "What each node may send in a second, such as 20MiB; 0 for no limit")
+        ->transform(CLI::AsSizeValue(true).description(""))
+        ->type_name("SIZE")
+        ->excludes(action);
+  }
+
+  void AddPlan() {
+    constexpr size_t kMostNodes = 1000;
+    CLI::App& plan = Add("plan", "Compare sharding schemes, or preview a change to the ring",
+                         [this] { return Plan(global_, plan_); });
+    CLI::Option* file =
+        plan.add_option("FILE", plan_.key_file, "Keys, one a line; - is standard input")
+            ->transform(Verbatim());
+    const auto list = [&](const std::string& name, std::vector<double>& weights,
+                          const std::string& help) {
+      return plan.add_option(name, weights, help)
+          ->delimiter(',')
+          ->allow_extra_args(false)
+          ->type_name("W,W,...");
+    };
+    CLI::Option* nodes =
+        AddNumber(plan, "--nodes", plan_.nodes, 1, kMostNodes, "Before the change");
+    CLI::Option* to = plan.add_option("--to", plan_.to_nodes, "Nodes after it (default: one more)")
+                          ->transform(Decimal())
+                          ->check(CLI::Range(size_t{1}, kMostNodes));
+    const std::vector<CLI::Option*> offline = {
+        file,
+        nodes,
+        to,
+        AddNumber(plan, "--keys", plan_.keys, 1, 100'000'000, "Or generate this many")
+            ->excludes(file),
+        list("--weights", plan_.weights, "Instead of --nodes")->excludes(nodes),
+        list("--to-weights", plan_.to_weights, "Instead of --to; 0 is a node that leaves")
+            ->excludes(to),
+        AddNumber(plan, "--replicas", plan_.replicas, 1, kMaxReplicas, "Copies of each key"),
+        AddNumber(plan, "--buckets", plan_.buckets, 2, 1 << 20, "For that scheme")};
+    AddNumber(plan, "--vnodes", plan_.vnodes, 1, kMaxTokensPerNode,
+              "Tokens for each unit of weight");
+    CLI::Option* join = plan.add_flag("--join", plan_.join, "Preview a new node in the live ring");
+    plan.add_option("--weight", plan_.weight, "Of that node")->needs(join);
+    plan.add_option("--zone", plan_.zone, "Of that node")
+        ->needs(join)
+        ->check([](const std::string& zone) { return std::string(CheckZone(zone).message()); });
+    CLI::Option* leave =
+        plan.add_option_function<std::string>(
+                "--leave",
+                [this](const std::string& id) { plan_.leaver = ParseNodeId("--leave", id); },
+                "Preview this node leaving the live ring")
+            ->type_name("NODE_ID")
+            ->excludes(join);
+    for (CLI::Option* option : offline) option->excludes(join, leave);
+  }
+
   void AddRoutingCommands() {
     CLI::App& lookup = Add("lookup", "Find the owner of a key or id, and show the path", [this] {
       if (lookup_key_->empty() == !id_) return absl::InvalidArgumentError("give a KEY or --id");
@@ -248,6 +352,8 @@ class CommandLine {
   Duration ttl_{};
   ScanOptions scan_;
   uint64_t most_states_ = UINT64_MAX;
+  v1::ChangeRequest change_;
+  PlanFlags plan_;
   BenchOptions bench_;
   std::string text_;  // The command's key or file.
   uint32_t bits_ = 64;

@@ -35,6 +35,48 @@ std::string StateOf(const v1::Member& member) {
   return member.node().phase() == Descriptor::LEAVING ? "leaving" : "up";
 }
 
+Json HandoverJson(const RingStatus& status) {
+  return {{"arcs_left", status.handover.arcs_left},
+          {"bytes_copied", status.handover.bytes_copied},
+          {"paused", status.layout.handover_paused()},
+          {"bytes_per_second_limit", status.layout.handover_bytes_per_second()}};
+}
+
+std::string Mebibytes(uint64_t bytes) { return fmt::format("{:.1f} MiB", bytes / 1048576.0); }
+
+// `before` is how much had been copied when the caller began to look.
+std::string DescribeHandover(const RingStatus& status, uint64_t before = 0) {
+  const uint64_t limit = status.layout.handover_bytes_per_second();
+  return fmt::format(
+      "{} arc(s) to move, {} copied{}", status.handover.arcs_left,
+      Mebibytes(status.handover.bytes_copied - std::min(before, status.handover.bytes_copied)),
+      status.layout.handover_paused() ? "; paused"
+      : limit == 0                    ? ""
+                                      : "; each node sends " + Mebibytes(limit) + "/s at most");
+}
+
+// On a terminal it keeps one line up to date. Elsewhere it adds one every few seconds.
+class ProgressLine {
+ public:
+  ~ProgressLine() {
+    if (on_terminal_) std::cerr << "\r\033[K";
+  }
+
+  void Show(const std::string& text) {
+    const auto now = std::chrono::steady_clock::now();
+    if (on_terminal_) {
+      std::cerr << "\r\033[K" << text;
+    } else if (now - shown_at_ >= std::chrono::seconds(2)) {
+      shown_at_ = now;
+      std::cerr << text << '\n';
+    }
+  }
+
+ private:
+  const bool on_terminal_ = isatty(STDERR_FILENO) != 0;
+  std::chrono::steady_clock::time_point shown_at_ = std::chrono::steady_clock::now();
+};
+
 Json ToJson(const RingStatus& status) {
   Json nodes = Json::array();
   for (const RingStatus::Node& node : status.nodes) {
@@ -49,11 +91,21 @@ Json ToJson(const RingStatus& status) {
                      {"tombstones", node.tombstones},
                      {"clock_skew_ms", node.clock_skew_ms}});
   }
-  return {{"healthy", status.healthy()},
-          {"ring", ToJson(status.settings)},
-          {"nodes", std::move(nodes)},
-          {"problems", status.problems},
-          {"warnings", status.warnings}};
+  Json hot_keys = Json::array();
+  for (const v1::HotKey& hot : status.hot_keys) {
+    SetBytes(hot_keys.emplace_back(), "key", hot.key());
+    hot_keys.back()["requests_per_second"] = hot.requests_per_second();
+  }
+  const std::optional<size_t>& zones = status.tolerance.zones;
+  return {
+      {"healthy", status.healthy()},
+      {"ring", ToJson(status.settings)},
+      {"tolerates", {{"nodes", status.tolerance.nodes}, {"zones", zones ? Json(*zones) : Json()}}},
+      {"handover", HandoverJson(status)},
+      {"hot_keys", std::move(hot_keys)},
+      {"nodes", std::move(nodes)},
+      {"problems", status.problems},
+      {"warnings", status.warnings}};
 }
 
 void PrintTable(const RingStatus& status) {
@@ -61,10 +113,13 @@ void PrintTable(const RingStatus& status) {
   for (const RingStatus::Node& node : status.nodes) {
     width = std::max(width, node.member.node().address().size());
   }
-  constexpr std::string_view kRow = "{:<16}  {:<{}}  {:<7}  {:>6}  {:>10}  {:>12}\n";
+  constexpr std::string_view kRow = "{:<16}  {:<{}}  {:<7}  {:>6}  {:>10}  {:>12}{}\n";
+  const auto zone = [&](const std::string& name) {
+    return status.tolerance.zones ? "  " + name : "";
+  };
   std::cout << Describe(status.settings) << "\n\n"
             << fmt::format(kRow, "NODE", "ADDRESS", width, "STATE", "TOKENS", "KEYS",
-                           "REPLICA KEYS");
+                           "REPLICA KEYS", zone("ZONE"));
   for (const RingStatus::Node& node : status.nodes) {
     const auto count = [&](uint64_t number) {
       return node.member.state() == v1::Member::UP ? std::to_string(number) : "-";
@@ -72,7 +127,16 @@ void PrintTable(const RingStatus& status) {
     const Descriptor& descriptor = node.member.node();
     std::cout << fmt::format(kRow, Hex(descriptor.id()), descriptor.address(), width,
                              StateOf(node.member), descriptor.tokens_size(), count(node.keys),
-                             count(node.replica_keys));
+                             count(node.replica_keys), zone(descriptor.zone()));
+  }
+  std::cout << fmt::format(
+      "\ncan lose {} more node(s){} and keep every key available\n", status.tolerance.nodes,
+      status.tolerance.zones ? fmt::format(", or {} zone(s),", *status.tolerance.zones) : "");
+  if (status.handover.arcs_left > 0) std::cout << "handover: " << DescribeHandover(status) << '\n';
+  for (const v1::HotKey& hot : status.hot_keys) {
+    constexpr size_t kLongestShown = 200;
+    std::cout << fmt::format("hot key: {} requests/s on {}\n", hot.requests_per_second(),
+                             OneLine(hot.key().substr(0, kLongestShown)));
   }
   std::cout << (status.healthy() ? "\nhealthy\n" : "\nnot healthy:\n");
   for (const std::string& problem : status.problems) std::cout << "  " << problem << '\n';
@@ -107,7 +171,14 @@ absl::Status Init(const GlobalFlags& global, const v1::InitRequest& request) {
 }
 
 absl::Status Wait(const GlobalFlags& global, size_t nodes) {
-  const absl::StatusOr<RingStatus> status = global.NewAdmin().Wait(nodes);
+  std::optional<ProgressLine> line(std::in_place);
+  std::optional<uint64_t> before;
+  const absl::StatusOr<RingStatus> status =
+      global.NewAdmin().Wait(nodes, [&](const RingStatus& now) {
+        if (!before) before = now.handover.bytes_copied;
+        if (now.handover.arcs_left > 0) line->Show(DescribeHandover(now, *before));
+      });
+  line.reset();
   if (!status.ok()) return status.status();
   if (global.json) {
     std::cout << Json{{"healthy", status->healthy()},
@@ -130,6 +201,13 @@ absl::Status ShowStatus(const GlobalFlags& global) {
     PrintTable(*status);
   }
   return status->healthy() ? absl::OkStatus() : Negative("");
+}
+
+absl::Status ShowHandover(const GlobalFlags& global) {
+  const absl::StatusOr<RingStatus> status = global.NewAdmin().Glance();
+  if (!status.ok()) return status.status();
+  std::cout << (global.json ? HandoverJson(*status).dump() : DescribeHandover(*status)) << '\n';
+  return absl::OkStatus();
 }
 
 absl::Status Lookup(const GlobalFlags& global, const v1::LookupRequest& request) {
@@ -179,11 +257,11 @@ absl::Status ShowFingers(const GlobalFlags& global) {
 }
 
 absl::Status Leave(const GlobalFlags& global, bool force) {
-  const bool on_terminal = isatty(STDERR_FILENO) != 0;
-  absl::Status status = global.NewAdmin().Leave(force, [on_terminal](uint32_t arcs_left) {
-    if (on_terminal) std::cerr << "\r\033[K" << arcs_left << " arcs to hand over";
+  std::optional<ProgressLine> line(std::in_place);
+  absl::Status status = global.NewAdmin().Leave(force, [&](uint32_t arcs_left) {
+    line->Show(fmt::format("{} arc(s) to hand over", arcs_left));
   });
-  if (on_terminal) std::cerr << "\r\033[K";
+  line.reset();
   if (status.ok()) std::cout << (global.json ? R"({"left":true})" : "the node has left") << '\n';
   return status;
 }

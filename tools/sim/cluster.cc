@@ -56,6 +56,7 @@ void Machine::End(bool silently) {
   has_left_ = exit_ && absl::IsNotFound(*exit_);
   if (const Member* ended = member()) {
     has_left_ = ended->has_left() && exit_ && exit_->ok();
+    cluster_.counters["get shared"] += ended->dispatcher().coalescer().gets_shared();
     for (size_t event = 0; event < kEventNames.size(); ++event) {
       cluster_.counters[std::string(kEventNames[event])] += ended->replicator().events()[event];
     }

@@ -9,8 +9,10 @@ namespace {
 
 class IdealRing {
  public:
-  IdealRing(const v1::RingSettings& settings, const std::vector<Machine*>& machines)
-      : settings_(settings), nodes_(machines.size()) {
+  IdealRing(const v1::GetRingResponse& ring, const std::vector<Machine*>& machines)
+      : settings_(ring.settings()),
+        partitioner_(ring.settings(), ring.layout()),
+        nodes_(machines.size()) {
     for (Machine* machine : machines) {
       for (const Id token : machine->member()->router().directory().self().tokens()) {
         holders_[token] = machine;
@@ -39,13 +41,26 @@ class IdealRing {
   }
 
   std::vector<Machine*> VotersAt(PositionView position) const {
+    std::vector<Machine*> clockwise;
+    Reach(partitioner_.IdAt(position), nodes_, nullptr, clockwise);
+    // First one from each zone, then a second from each, and so on.
+    std::map<std::string, size_t> seen;
+    std::vector<std::pair<size_t, size_t>> ranks;
+    for (Machine* machine : clockwise) {
+      const std::string& zone = machine->member()->router().directory().self().zone();
+      ranks.emplace_back(zone.empty() ? 0 : seen[zone]++, ranks.size());
+    }
+    absl::c_sort(ranks);
+    ranks.resize(std::min<size_t>(ranks.size(), settings_.replicas()));
     std::vector<Machine*> voters;
-    Reach(Partitioner(settings_).IdAt(position), settings_.replicas(), nullptr, voters);
+    voters.reserve(ranks.size());
+    for (const auto& [rank, index] : ranks) voters.push_back(clockwise[index]);
     return voters;
   }
 
  private:
   v1::RingSettings settings_;
+  Partitioner partitioner_;
   size_t nodes_;
   std::map<Id, Machine*> holders_;
 };
@@ -111,9 +126,9 @@ std::string CheckFragments(const Cluster& cluster, const IdealRing& ideal, Machi
       return fmt::format("m{} has {}", machine.index(), Describe(cluster, fragment));
     }
   }
-  // One for each token, and one more for the cut at id 0. Between two of those, or of the dropped
-  // ones that it remembers, there may be one that it knows nothing about.
-  const size_t most_held = ideal.tokens() + 1;
+  // One for each token, two for each shard, and one more for the cut at id 0. Between two of those,
+  // or of the dropped ones that it remembers, there may be one that it knows nothing about.
+  const size_t most_held = ideal.tokens() + 1 + 2 * machine.member()->Ring().layout().shards_size();
   if (held > most_held ||
       fragments.size() > 2 * (most_held + machine.options.replication.dropped_fragments) + 1) {
     return fmt::format("m{} has {} fragments, {} of them held, for {} tokens", machine.index(),
@@ -139,7 +154,7 @@ std::string FindImperfection(Cluster& cluster) {
   }
   if (machines.empty()) return "no machine is running";
 
-  const IdealRing ideal(machines[0]->member()->Ring().settings(), machines);
+  const IdealRing ideal(machines[0]->member()->Ring(), machines);
   std::string flaw;
   for (Machine* machine : machines) {
     if (flaw.empty()) flaw = CheckFragments(cluster, ideal, *machine);

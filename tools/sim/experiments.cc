@@ -137,8 +137,7 @@ Figures MeasureLoad(const ExperimentOptions& options) {
   for (size_t node = 0; node < options.nodes; ++node) {
     Descriptor descriptor;
     descriptor.set_id(node);
-    const std::vector<Id> tokens =
-        *ChooseTokens(space, NodeId{random.Next()}, {.count = options.vnodes}, {});
+    const std::vector<Id> tokens = HashedTokens(space, NodeId{random.Next()}, options.vnodes);
     descriptor.mutable_tokens()->Add(tokens.begin(), tokens.end());
     table.Add(descriptor);
   }

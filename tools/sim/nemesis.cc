@@ -32,6 +32,9 @@ const std::vector<Nemesis::Fault>& Nemesis::AllFaults() {
       {"delay", &Nemesis::DelayPackets},
       {"join", &Nemesis::Join},
       {"leave", &Nemesis::Leave},
+      {"new weight", &Nemesis::Reweigh},
+      {"moved shard", &Nemesis::MoveShard},
+      {"slow handover", &Nemesis::SlowHandover},
   };
   return *faults;
 }
@@ -45,7 +48,8 @@ Nemesis::Nemesis(Cluster& cluster, NodeOptions options, size_t replicas, Duratio
       calm_network_(cluster.network.behaviour),
       calm_disk_{.longest_sync = Duration(200 << random_.Below(7)),
                  .cache_misses = random_.Chance(0.5) ? 0 : random_.Fraction()},
-      ambush_chance_(random_.Chance(0.3) ? 0 : random_.Fraction() / 4) {
+      ambush_chance_(random_.Chance(0.3) ? 0 : random_.Fraction() / 4),
+      zones_(random_.Chance(0.6) ? 0 : 2 + random_.Below(3)) {
   const double share = 0.2 + 0.6 * random_.Fraction();
   while (faults_.empty()) {
     absl::c_copy_if(AllFaults(), std::back_inserter(faults_),
@@ -58,6 +62,8 @@ Nemesis::Nemesis(Cluster& cluster, NodeOptions options, size_t replicas, Duratio
 Machine& Nemesis::AddMachine() {
   Machine& machine = cluster_.Add(options_);
   machine.options.tokens.count = 1 + random_.Below(options_.tokens.count);
+  if (zones_ > 0 && random_.Chance(0.9))
+    machine.options.zone = fmt::format("z{}", random_.Below(zones_));
   machine.disk_behaviour = calm_disk_;
   machine.monotonic_offset = random_.Between({}, std::chrono::hours(1));
   return machine;
@@ -302,6 +308,32 @@ void Nemesis::DelayPackets(Machine&) {
 
 void Nemesis::Join(Machine&) {
   if (cluster_.machines.size() < kMostMachines) Restart(AddMachine());
+}
+
+void Nemesis::Change(Machine& machine, const v1::ChangeRequest& request) {
+  if (machine.member() == nullptr) return;
+  machine.Later(
+      {}, [&machine, request] { machine.member()->Change(request, [](const absl::Status&) {}); });
+}
+
+void Nemesis::Reweigh(Machine& machine) {
+  v1::ChangeRequest request;
+  request.set_weight(0.1 + 2 * random_.Fraction());
+  Change(machine, request);
+}
+
+void Nemesis::MoveShard(Machine& machine) {
+  v1::ChangeRequest request;
+  request.mutable_move()->set_shard(cluster_.partitioner.has_redis_slots() ? RedisSlotOf("k0")
+                                                                           : random_.Below(12));
+  request.mutable_move()->set_node_id(random_.Chance(0.2) ? 0 : Raw(Anyone().id()));
+  Change(machine, request);
+}
+
+void Nemesis::SlowHandover(Machine& machine) {
+  v1::ChangeRequest request;
+  request.set_handover_bytes_per_second(random_.Chance(0.3) ? 0 : 1000 + random_.Below(10000));
+  Change(machine, request);
 }
 
 // Forcing a view below three voters would make a wipe fatal, and leave a wrong clock unchecked.

@@ -62,6 +62,10 @@ class Nemesis {
   void DelayPackets(Machine&);
   void Join(Machine&);
   void Leave(Machine& machine);
+  void Reweigh(Machine& machine);
+  void MoveShard(Machine& machine);
+  void SlowHandover(Machine& machine);
+  static void Change(Machine& machine, const v1::ChangeRequest& request);
 
   Cluster& cluster_;
   Random& random_;
@@ -72,6 +76,7 @@ class Nemesis {
   DiskBehaviour calm_disk_;
   std::vector<Fault> faults_;
   double ambush_chance_;
+  uint64_t zones_;
   bool wipes_ = false;
   bool active_ = false;
   std::map<uint64_t, std::function<void()>> undos_;

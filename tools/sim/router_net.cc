@@ -34,8 +34,7 @@ size_t RouterNet::AddPeer() {
   descriptor.set_id(Raw(IdOfPeer(node)));
   descriptor.set_version(1);
   descriptor.set_address(std::to_string(node));
-  const std::vector<Id> tokens =
-      *ChooseTokens(SpaceOf(ring_), NodeId{random.Next()}, {.count = vnodes_}, {});
+  const std::vector<Id> tokens = HashedTokens(SpaceOf(ring_), NodeId{random.Next()}, vnodes_);
   descriptor.mutable_tokens()->Add(tokens.begin(), tokens.end());
   for (const Id token : tokens) live_tokens_[token] = node;
   peers_.push_back({.descriptor = std::make_shared<const Descriptor>(std::move(descriptor))});

@@ -37,6 +37,7 @@ NodeOptions ChooseNodeOptions(Random& random) {
   if (random.Chance(0.3)) replication.listed_tombstones = random.Below(4);
   if (random.Chance(0.5)) replication.dropped_fragments = random.Below(4);
   if (random.Chance(0.1)) replication.stamps_per_term = 100;
+  options.tokens.per_weight = options.tokens.count;
   return options;
 }
 
@@ -76,17 +77,20 @@ RunResult RunSeed(uint64_t seed, std::ostream* trace, bool trace_packets) {
   v1::InitRequest init;
   init.mutable_settings()->set_bits(OneOf(random, {8, 16, 64, 64}));
   init.mutable_settings()->set_replicas(OneOf(random, {1, 2, 3, 3, 3, 3, 3, 3, 5}));
-  init.mutable_settings()->set_partitioner(OneOf(random, {"hash", "hash", "slots"}));
+  init.mutable_settings()->set_partitioner(
+      OneOf(random, {"hash", "hash", "hash", "slots", "buckets:12", "ordered"}));
   cluster.partitioner = Partitioner(init.settings());
   const size_t nodes = OneOf<size_t>(random, {1, 2, 3, 3, 4, 4, 5, 5, 6, 9});
   const NodeOptions options = ChooseNodeOptions(random);
   const WorkloadOptions load = ChooseWorkload(random);
   const Duration pace = milliseconds(OneOf(random, {100, 300, 800}));
   cluster.Trace(fmt::format(
-      "seed {}: {} nodes of up to {} tokens, {} bits, {} replicas, route cache {}, repair after {} "
+      "seed {}: {} nodes of up to {} tokens, {} bits, {}, {} replicas, route cache {}, repair "
+      "after {} "
       "ms; {} clients on {} keys",
-      seed, nodes, options.tokens.count, init.settings().bits(), init.settings().replicas(),
-      options.routing.route_cache, Millis(options.routing.repair_after), load.clients, load.keys));
+      seed, nodes, options.tokens.count, init.settings().bits(), init.settings().partitioner(),
+      init.settings().replicas(), options.routing.route_cache, Millis(options.routing.repair_after),
+      load.clients, load.keys));
 
   Invariants invariants(cluster);
   Workload workload(cluster, load);

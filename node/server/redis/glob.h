@@ -18,6 +18,10 @@ class Glob {
   explicit Glob(std::string_view pattern);
 
   bool Matches(std::string_view text) const;
+  // What all matches of a pattern start with.
+  static std::string_view PrefixOf(std::string_view pattern) {
+    return pattern.substr(0, pattern.find_first_of("*?[\\"));
+  }
 
  private:
   std::shared_ptr<const re2::RE2> regex_;  // Null if everything matches.

@@ -1,4 +1,6 @@
 // The commands on all keys: of the whole ring or, for a cluster client, of this node's slots.
+#include <xxhash.h>
+
 #include <charconv>
 
 #include "node/ring/limits.h"
@@ -58,6 +60,31 @@ void Fail(const Done& done, Outcome outcome) {
   done(std::move(out));
 }
 
+// A cursor is only the head of a position, so a reply can't end between keys that share one.
+bool EndsBetweenHeads(const Page& page) {
+  const uint64_t head = Partitioner::HeadAt(page.end);
+  return head != 0 &&
+         (page.records.empty() ? page.end == Partitioner::StartOfHead(head)
+                               : Partitioner::HeadAt(page.records.back().position()) != head);
+}
+
+// A key doesn't fit a cursor, so an ordered ring keeps it for a while, where any node finds it.
+Position HandlePosition(uint64_t handle) { return SystemPosition("cursor/" + Hex(handle)); }
+
+void AnswerWithHandle(const std::shared_ptr<Listing>& listing, const Position& end) {
+  constexpr std::chrono::hours kHandleLife{1};
+  const uint64_t handle = XXH3_64bits(end.data(), end.size()) >> 1 | 1;
+  listing->member.Submit({.kind = RequestKind::kPut,
+                          .subject = Record::Unstamped(HandlePosition(handle), end),
+                          .ttl_ms = Millis(kHandleLife),
+                          .deadline = listing->service.clock.now + kDefaultTimeout},
+                         [listing, handle](const Result& result) {
+                           result.outcome == Outcome::kOk
+                               ? Answer(*listing, handle)
+                               : Fail(listing->done, Outcome::kUnavailable);
+                         });
+}
+
 void ListNextPage(const std::shared_ptr<Listing>& listing) {
   if (listing->client.gone || listing->service.listed_bytes > 2 * kMaxReplyBytes) {
     return Fail(listing->done, Outcome::kOverloaded);
@@ -77,30 +104,48 @@ void ListNextPage(const std::shared_ptr<Listing>& listing) {
     if (page.end >= kLocalSpace) {
       return Answer(*listing, listing->to_the_end ? std::nullopt : std::optional<uint64_t>(0));
     }
-    // A cursor is only the head of a position, so a reply can't end between keys that share one.
-    const uint64_t head = Partitioner::HeadAt(page.end);
-    const bool splits_head =
-        head == 0 ||
-        (!page.records.empty() && Partitioner::HeadAt(page.records.back().position()) == head);
-    if (!listing->to_the_end && !splits_head &&
-        (!page.records.empty() || page.end == Partitioner::StartOfHead(head))) {
-      return Answer(*listing, head);
-    }
+    if (!listing->to_the_end && listing->member.partitioner().ordered())
+      return AnswerWithHandle(listing, page.end);
+    if (!listing->to_the_end && EndsBetweenHeads(page))
+      return Answer(*listing, Partitioner::HeadAt(page.end));
     StartAt(page.end, listing->scan);
     ListNextPage(listing);
   });
 }
 
-void List(Call& call, RingScan scan, std::string_view pattern, bool to_the_end,
+void ListFrom(const std::shared_ptr<Listing>& listing, uint64_t cursor) {
+  if (cursor == 0) return ListNextPage(listing);
+  if (!listing->member.partitioner().ordered()) {
+    StartAt(Partitioner::StartOfHead(cursor), listing->scan);
+    return ListNextPage(listing);
+  }
+  listing->member.Submit(
+      {.subject = Record::Absent(HandlePosition(cursor)),
+       .deadline = listing->service.clock.now + kDefaultTimeout},
+      [listing](const Result& result) {
+        if (result.outcome == Outcome::kNotFound)
+          return listing->done("-ERR invalid cursor; one is good for an hour\r\n");
+        if (result.outcome != Outcome::kOk) return Fail(listing->done, result.outcome);
+        StartAt(Position(result.record.value()), listing->scan);
+        ListNextPage(listing);
+      });
+}
+
+// Without a cursor, it lists all.
+void List(Call& call, uint32_t limit, std::string_view pattern, std::optional<uint64_t> cursor,
           bool strings_wanted) {
   if (pattern.size() > Glob::kMaxBytes) {
     return call.reply.Error("ERR the pattern is too large: the limit is 4 KiB");
   }
-  call.task = [listing = std::make_shared<Listing>(
-                   Listing{call.service, call.client, *call.service.member, std::move(scan),
-                           Glob(pattern), to_the_end, strings_wanted})](Done done) {
+  Member& member = *call.service.member;
+  RingScan scan = ScanOf(call, RequestKind::kScanKeys, limit);
+  for (Arc& arc : scan.arcs)
+    arc = arc.Intersect(member.partitioner().ArcOf(Glob::PrefixOf(pattern)));
+  call.task = [cursor, listing = std::make_shared<Listing>(
+                           Listing{call.service, call.client, member, std::move(scan),
+                                   Glob(pattern), !cursor, strings_wanted})](Done done) {
     listing->done = std::move(done);
-    ListNextPage(listing);
+    ListFrom(listing, cursor.value_or(0));
   };
 }
 
@@ -126,14 +171,10 @@ void Scan(Call& call) {
       return call.reply.Error(kNotAnInteger);
     }
   }
-  RingScan scan = ScanOf(call, RequestKind::kScanKeys, std::min<int64_t>(count, kLargestPage));
-  StartAt(Partitioner::StartOfHead(cursor), scan);
-  List(call, std::move(scan), pattern, false, strings_wanted);
+  List(call, std::min<int64_t>(count, kLargestPage), pattern, cursor, strings_wanted);
 }
 
-void Keys(Call& call) {
-  List(call, ScanOf(call, RequestKind::kScanKeys, kLargestPage), call.args[1], true, true);
-}
+void Keys(Call& call) { List(call, kLargestPage, call.args[1], std::nullopt, true); }
 
 void WalkAll(Call& call, RequestKind kind) {
   call.task = [&member = *call.service.member,

@@ -1,0 +1,119 @@
+#include "node/core/charter.h"
+
+#include "node/ring/limits.h"
+
+namespace chord {
+namespace {
+
+constexpr std::string_view kLayoutName = "layout";
+constexpr std::chrono::seconds kLookEvery{5};
+constexpr std::chrono::milliseconds kRetryAfter{200};
+
+}  // namespace
+
+Charter::Charter(Surroundings& surroundings, Identity& identity, Router& router, ChordView& view,
+                 Replicator& replicator, Registry& registry)
+    : surroundings_(surroundings),
+      identity_(identity),
+      router_(router),
+      view_(view),
+      replicator_(replicator),
+      registry_(registry) {
+  v1::Layout stored;
+  LoadLocal(surroundings.store, kLayoutName, stored);
+  view.SetLayout(stored);
+  router.set_layout_version(stored.version());
+  registry.observer = [this](const auto& members, bool written) { OnRegister(members, written); };
+}
+
+bool Charter::leads_register() const {
+  return replicator_.fragments().At(Registry::RegisterPosition()).leader() != nullptr;
+}
+
+void Charter::Adopt(const v1::Layout& layout) {
+  if (layout.version() <= view_.layout().version()) return;
+  view_.SetLayout(layout);
+  router_.set_layout_version(layout.version());
+  replicator_.OnRingChanged();
+  SaveLocal(surroundings_.store, kLayoutName, layout);
+}
+
+void Charter::Hear(uint64_t version) { heard_version_ = std::max(heard_version_, version); }
+
+void Charter::Tick() {
+  const bool look = surroundings_.now() >= next_look_ && leads_register();
+  if ((pending() || look) && !refreshing_ && surroundings_.now() >= retry_at_) Refresh();
+}
+
+void Charter::Refresh() {
+  refreshing_ = true;
+  const TokenWish& wish = surroundings_.options.tokens;
+  const bool reweighed = surroundings_.options.weight_given &&
+                         identity_.tokens_wished() != wish.count &&
+                         !identity_.descriptor().explicit_tokens();
+  registry_.Change(
+      [this, reweighed, count = wish.count](Roster& roster) {
+        roster.SetZone(identity_.id(), identity_.descriptor().zone());
+        return reweighed ? roster.Resize(identity_.id(), count) : absl::OkStatus();
+      },
+      [this, reweighed, count = wish.count](const absl::Status& status) {
+        refreshing_ = false;
+        next_look_ = surroundings_.now() + kLookEvery;
+        if (absl::IsUnavailable(status)) {
+          retry_at_ = surroundings_.now() + kRetryAfter;
+          return;
+        }
+        if (!status.ok())
+          surroundings_.Warn("the weight stays as it was: " + std::string(status.message()));
+        if (reweighed) identity_.SetTokensWished(count);
+        enrolled_ = true;
+      });
+}
+
+void Charter::OnRegister(const peer::StoredMembers& members, bool written) {
+  const uint64_t version = members.layout().version();
+  if (version < applied_version_) return;
+  const bool news = version > std::max(heard_version_, std::exchange(applied_version_, version));
+  Adopt(members.layout());
+  const Descriptor& self = identity_.descriptor();
+  const auto entry =
+      absl::c_find_if(members.nodes(), [&](const Descriptor& n) { return n.id() == self.id(); });
+  if (entry != members.nodes().end() && !entry->tokens().empty() && !HasLeft(self) &&
+      !absl::c_equal(entry->tokens(), self.tokens())) {
+    identity_.SetTokens(entry->tokens());
+    router_.Publish(std::make_shared<const Descriptor>(self));
+  }
+  if (!news || !(written || enrolled_)) return;
+  for (const auto& [id, node] : router_.directory().nodes()) {
+    if (id != identity_.id() && router_.state().HealthOf(id) == Health::kUp)
+      router_.liveness().Probe(id);
+  }
+}
+
+void Charter::Change(const v1::ChangeRequest& request, Registry::Done done) {
+  const auto change = [this, request](Roster& roster) -> absl::Status {
+    v1::Layout& layout = roster.layout();
+    switch (request.change_case()) {
+      case v1::ChangeRequest::kWeight: {
+        const absl::StatusOr<uint32_t> count =
+            TokensFor(request.weight(), surroundings_.options.tokens.per_weight);
+        return count.ok() ? roster.Resize(identity_.id(), *count) : count.status();
+      }
+      case v1::ChangeRequest::kMove:
+        return roster.Move(request.move().shard(), NodeId{request.move().node_id()});
+      case v1::ChangeRequest::kHandoverPaused:
+        layout.set_handover_paused(request.handover_paused());
+        break;
+      case v1::ChangeRequest::kHandoverBytesPerSecond:
+        layout.set_handover_bytes_per_second(request.handover_bytes_per_second());
+        break;
+      default:
+        return absl::InvalidArgumentError("the request names no change");
+    }
+    layout.set_version(layout.version() + 1);
+    return absl::OkStatus();
+  };
+  registry_.Change(change, std::move(done));
+}
+
+}  // namespace chord

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "node/core/charter.h"
+#include "node/ring/ranges.h"
+
+namespace chord {
+
+// In an ordered ring, the register's leader surveys the ranges again and again: it counts their
+// keys, cuts the large ones, and records how they should merge and move. Replication then moves
+// the data, as it does for any other change of placement.
+class RangeKeeper {
+ public:
+  RangeKeeper(Surroundings& surroundings, ChordView& view, Dispatcher& dispatcher,
+              Registry& registry, const Charter& charter)
+      : surroundings_(surroundings),
+        view_(view),
+        dispatcher_(dispatcher),
+        registry_(registry),
+        charter_(charter) {}
+
+  void Tick();
+  // Someone is waiting for the ring to settle.
+  void Hurry() { hurried_ = true; }
+  // How long ago the last survey began, if it found nothing to do.
+  std::optional<Duration> SettledAgo() const;
+
+ private:
+  struct Survey {
+    Time started;
+    uint64_t version = 0;
+    std::vector<Range> ranges;
+    size_t uncounted = 0;
+    bool failed = false;
+    uint64_t size = 0;
+    uint32_t last_number = 0;
+    size_t next = 0;  // The ranges before this one are in `cut`.
+    std::vector<Range> cut;
+    std::optional<RangeCutter> cutter;
+  };
+
+  Arc ArcOf(size_t range) const;
+  void Count();
+  void Measure();
+  void CutNext();
+  void ReadKeys(Arc arc);
+  void Record();
+  void End(bool settled);
+
+  Surroundings& surroundings_;
+  ChordView& view_;
+  Dispatcher& dispatcher_;
+  Registry& registry_;
+  const Charter& charter_;
+
+  std::optional<Survey> survey_;
+  std::optional<Time> settled_at_;
+  Time ended_at_;
+  Duration took_{};
+  bool hurried_ = false;
+};
+
+}  // namespace chord

@@ -1,0 +1,198 @@
+#include "node/ring/roster.h"
+
+#include "fmt/core.h"
+#include "node/ring/partitioner.h"
+
+namespace chord {
+namespace {
+
+constexpr int kMostPinnedBuckets = 16384;
+
+// The node's first token at or after the id.
+Id TokenFrom(const Descriptor& node, Id id) {
+  const auto token = absl::c_lower_bound(node.tokens(), id);
+  return token == node.tokens().end() ? node.tokens(0) : *token;
+}
+
+}  // namespace
+
+Descriptor* Roster::Find(NodeId node) {
+  const auto found =
+      absl::c_find_if(nodes_, [node](const Descriptor& d) { return IdOf(d) == node; });
+  return found == nodes_.end() ? nullptr : &*found;
+}
+
+std::vector<Descriptor*> Roster::Active() {
+  std::vector<Descriptor*> active;
+  for (Descriptor& node : nodes_) {
+    if (TakesArcs(node, is_dead_(IdOf(node))) && !node.tokens().empty()) active.push_back(&node);
+  }
+  absl::c_sort(active, [](auto* a, auto* b) { return a->tokens(0) < b->tokens(0); });
+  return active;
+}
+
+size_t Roster::TokensTaken() const {
+  size_t taken = 0;
+  for (const Descriptor& node : nodes_) taken += node.tokens_size();
+  return taken;
+}
+
+void Roster::Balance(const std::function<void(const BalancedRing&)>& balance) {
+  BalancedRing ring{SpaceOf(ring_), ring_.replicas(), Active()};
+  for (const Descriptor& node : nodes_) {
+    if (!absl::c_linear_search(ring.nodes, &node))
+      ring.reserved.insert(node.tokens().begin(), node.tokens().end());
+  }
+  std::vector<google::protobuf::RepeatedField<Id>> before;
+  before.reserve(ring.nodes.size());
+  for (const Descriptor* node : ring.nodes) before.push_back(node->tokens());
+  balance(ring);
+  if (!absl::c_equal(before, ring.nodes, [](const auto& old, auto* node) {
+        return absl::c_equal(old, node->tokens());
+      })) {
+    layout_.set_version(layout_.version() + 1);
+  }
+  KeepShardsAtTheirNodes();
+}
+
+void Roster::KeepShardsAtTheirNodes() {
+  auto& shards = *layout_.mutable_shards();
+  const bool ordered = Partitioner(ring_).ordered();
+  bool changed = false;
+  for (v1::Shard& shard : shards) {
+    if (shard.node_id() == 0) continue;
+    const Descriptor* node = Find(NodeId{shard.node_id()});
+    if (node == nullptr || node->phase() != Descriptor::MEMBER || node->tokens().empty()) {
+      shard.clear_node_id();
+      shard.clear_pinned();
+      changed = true;
+    } else if (const Id token = TokenFrom(*node, shard.id()); token != shard.id()) {
+      shard.set_id(token);
+      changed = true;
+    }
+  }
+  shards.erase(std::remove_if(shards.begin(), shards.end(),
+                              [&](auto& shard) { return !ordered && !shard.pinned(); }),
+               shards.end());
+  if (changed) layout_.set_version(layout_.version() + 1);
+}
+
+absl::Status Roster::Join(Descriptor& node, uint32_t count) {
+  if (const Descriptor* known = Find(IdOf(node))) {
+    if (HasLeft(*known)) return absl::FailedPreconditionError("this node has left the ring");
+    *node.mutable_tokens() = known->tokens();
+    return absl::OkStatus();
+  }
+  const TokenWish wish{.exact = {node.tokens().begin(), node.tokens().end()}, .count = count};
+  if (absl::Status status = CheckWish(SpaceOf(ring_), wish, TokensTaken()); !status.ok())
+    return status;
+  node.set_explicit_tokens(!wish.exact.empty());
+  if (node.explicit_tokens()) {
+    auto& tokens = *node.mutable_tokens();
+    absl::c_sort(tokens);
+    tokens.erase(std::unique(tokens.begin(), tokens.end()), tokens.end());
+  } else {
+    Balance([&](BalancedRing ring) {
+      ring.nodes.push_back(&node);
+      ResizeNode(ring, node, count);
+    });
+  }
+  *nodes_.Add() = node;
+  return absl::OkStatus();
+}
+
+absl::Status Roster::StartLeave(NodeId node, bool force) {
+  Descriptor* leaver = Find(node);
+  if (leaver == nullptr || leaver->phase() != Descriptor::MEMBER) return absl::OkStatus();
+  const size_t remaining =
+      absl::c_count_if(Active(), [leaver](auto* other) { return other != leaver; });
+  if (remaining == 0) {
+    return absl::FailedPreconditionError(
+        "this is the last node, and its data would have nowhere to go; to end the ring, stop it");
+  }
+  if (remaining < ring_.replicas() && !force) {
+    return absl::FailedPreconditionError(
+        fmt::format("leaving would leave {} node(s) for {} replicas; add a node, or use --force",
+                    remaining, ring_.replicas()));
+  }
+  leaver->set_phase(Descriptor::LEAVING);
+  Balance(LevelRing);
+  return absl::OkStatus();
+}
+
+// The latest leavers stay listed, so that an application which was delayed can't register one
+// again.
+void Roster::FinishLeave(NodeId node) {
+  constexpr int kLeaversListed = 256;
+  const auto leaver =
+      absl::c_find_if(nodes_, [node](const Descriptor& d) { return IdOf(d) == node; });
+  if (leaver == nodes_.end() || HasLeft(*leaver)) return;
+  nodes_.erase(leaver);
+  nodes_.Add()->set_id(Raw(node));
+  nodes_.rbegin()->set_phase(Descriptor::LEFT);
+  if (absl::c_count_if(nodes_, HasLeft) > kLeaversListed)
+    nodes_.erase(absl::c_find_if(nodes_, HasLeft));
+}
+
+absl::Status Roster::Resize(NodeId node, uint32_t count) {
+  Descriptor* resized = Find(node);
+  if (!absl::c_linear_search(Active(), resized)) {
+    return absl::FailedPreconditionError("this node is leaving, or has no tokens");
+  }
+  if (resized->explicit_tokens()) {
+    return absl::FailedPreconditionError(
+        "this node was given --tokens, so it has no weight to change");
+  }
+  if (count == static_cast<uint32_t>(resized->tokens_size())) return absl::OkStatus();
+  absl::Status fits =
+      CheckWish(SpaceOf(ring_), {.count = count}, TokensTaken() - resized->tokens_size());
+  if (fits.ok()) Balance([&](const BalancedRing& ring) { ResizeNode(ring, *resized, count); });
+  return fits;
+}
+
+void Roster::SetZone(NodeId node, const std::string& zone) {
+  Descriptor* moved = Find(node);
+  if (moved == nullptr || HasLeft(*moved) || moved->zone() == zone) return;
+  moved->set_zone(zone);
+  Balance(LevelRing);
+}
+
+absl::Status Roster::Move(uint32_t shard, NodeId node) {
+  const Partitioner partitioner(ring_);
+  if (!partitioner.ordered() && partitioner.buckets() == 0) {
+    return absl::FailedPreconditionError(
+        "only buckets, slots and ordered ranges can be moved, and this ring's partitioner is hash");
+  }
+  const Descriptor* target = Find(node);
+  if (node != NodeId::kNone && !absl::c_linear_search(Active(), target)) {
+    return absl::InvalidArgumentError(fmt::format(
+        "the ring has no node {} that takes data; `chord status` lists the ids", Hex(node)));
+  }
+  auto& shards = *layout_.mutable_shards();
+  const auto has_number = [shard](const v1::Shard& s) { return s.number() == shard; };
+  if (absl::c_none_of(shards, has_number)) {
+    if (partitioner.ordered() ? shard != 0 || !shards.empty() : shard >= partitioner.buckets()) {
+      return absl::InvalidArgumentError(
+          fmt::format("there is no shard {}; `chord shards` lists them", shard));
+    }
+    if (node == NodeId::kNone) return absl::OkStatus();
+    if (shards.size() >= kMostPinnedBuckets) {
+      return absl::FailedPreconditionError(
+          fmt::format("{} buckets are pinned already, which is the limit", kMostPinnedBuckets));
+    }
+    shards.Add()->set_number(shard);
+    // A token chosen by chance, so that the other replicas of pinned buckets are spread out.
+    shards.rbegin()->set_id(
+        target->tokens(static_cast<int>(Random::Mix(shard) % target->tokens_size())));
+    std::sort(shards.pointer_begin(), shards.pointer_end(),
+              [](auto* a, auto* b) { return a->number() < b->number(); });
+  }
+  v1::Shard& moved = *absl::c_find_if(shards, has_number);
+  moved.set_pinned(node != NodeId::kNone);
+  if (moved.pinned()) moved.set_node_id(Raw(node));
+  layout_.set_version(layout_.version() + 1);
+  KeepShardsAtTheirNodes();
+  return absl::OkStatus();
+}
+
+}  // namespace chord

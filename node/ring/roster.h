@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "node/ring/balancer.h"
+#include "node/ring/descriptor.h"
+#include "node/ring/tokens.h"
+
+namespace chord {
+
+// The changes to a ring's members and layout, with all that follows from each. A ring applies them
+// to its register, and `chord plan` to a copy. Each may be repeated, and changes nothing if
+// refused.
+class Roster {
+ public:
+  using Nodes = google::protobuf::RepeatedPtrField<Descriptor>;
+
+  // Dead nodes keep their tokens, but get no share.
+  Roster(
+      const v1::RingSettings& ring, Nodes& nodes, v1::Layout& layout,
+      std::function<bool(NodeId)> is_dead = [](NodeId) { return false; })
+      : ring_(ring), nodes_(nodes), layout_(layout), is_dead_(std::move(is_dead)) {}
+
+  const v1::RingSettings& ring() const { return ring_; }
+  Nodes& nodes() { return nodes_; }
+  v1::Layout& layout() { return layout_; }
+  Descriptor* Find(NodeId node);
+  // Those that take arcs, in an order that doesn't depend on how they were listed.
+  std::vector<Descriptor*> Active();
+
+  // Gives the node the tokens that it names, which must be free, or else `count` balanced ones.
+  absl::Status Join(Descriptor& node, uint32_t count);
+  absl::Status StartLeave(NodeId node, bool force);
+  void FinishLeave(NodeId node);
+  absl::Status Resize(NodeId node, uint32_t count);
+  void SetZone(NodeId node, const std::string& zone);
+  // With no node, it unpins the shard.
+  absl::Status Move(uint32_t shard, NodeId node);
+
+ private:
+  size_t TokensTaken() const;
+  // Runs the balancer, and raises the layout's version if it moved others' tokens.
+  void Balance(const std::function<void(const BalancedRing&)>& balance);
+  void KeepShardsAtTheirNodes();
+
+  const v1::RingSettings& ring_;
+  Nodes& nodes_;
+  v1::Layout& layout_;
+  std::function<bool(NodeId)> is_dead_;
+};
+
+}  // namespace chord

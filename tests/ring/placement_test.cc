@@ -1,0 +1,174 @@
+// Balance and movement, on rings that are changed as live ones are.
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "tools/plan/model.h"
+#include "tools/plan/schemes.h"
+
+namespace chord {
+namespace {
+
+class Placement : public testing::Test {
+ protected:
+  Placement() { Reset(); }
+
+  void Reset(uint32_t replicas = 3) {
+    ring_ = {};
+    ring_.settings.set_bits(64);
+    ring_.settings.set_replicas(replicas);
+    ring_.settings.set_partitioner("hash");
+  }
+
+  // Checks the balance after the change.
+  Comparison Change(const std::function<absl::Status(Roster)>& change) {
+    const ModelRing before = ring_;
+    EXPECT_TRUE(change(ring_.roster()).ok());
+    Comparison comparison;
+    comparison.AddRing((before.nodes.empty() ? ring_ : before).Map(), ring_.Map());
+    const std::map<NodeId, Load> shares = ring_.Shares();
+    std::map<std::string, std::pair<double, double>> zones;
+    for (const Descriptor* node : ring_.roster().Active()) {
+      zones[node->zone()].first += comparison.After(IdOf(*node)).copies;
+      zones[node->zone()].second += shares.at(IdOf(*node)).copies;
+    }
+    for (const Descriptor* node : ring_.roster().Active()) {
+      const Load share = shares.at(IdOf(*node));
+      const auto [held, due] = zones[node->zone()];
+      EXPECT_LE(comparison.After(IdOf(*node)).copies, 1.05 * share.copies * held / due)
+          << shares.size() << " nodes";
+      EXPECT_LE(comparison.After(IdOf(*node)).leads, 1.1 * share.leads)
+          << shares.size() << " nodes";
+    }
+    return comparison;
+  }
+
+  void Join(uint32_t tokens, const std::string& zone = "") {
+    Descriptor node;
+    node.set_id(++last_id_);
+    node.set_zone(zone);
+    const Comparison join = Change([&](Roster roster) { return roster.Join(node, tokens); });
+    const double copies = std::min<double>(ring_.settings.replicas(), ring_.Shares().size());
+    EXPECT_LE(join.copies_moved() * copies, 1.1 * ring_.Shares().at(IdOf(node)).copies)
+        << ring_.nodes.size() << " nodes";
+  }
+
+  NodeId Anyone() {
+    const std::vector<Descriptor*> active = ring_.roster().Active();
+    return IdOf(*active[random_.Below(active.size())]);
+  }
+
+  void LeaveDownTo(size_t nodes) {
+    while (ring_.roster().Active().size() > nodes) {
+      Change([&](Roster roster) { return roster.StartLeave(Anyone(), true); });
+    }
+  }
+
+  void ExpectLossesToSpread() {
+    for (const Descriptor* dead : ring_.roster().Active()) {
+      ModelRing rest = ring_;
+      rest.roster().FinishLeave(IdOf(*dead));
+      Comparison loss;
+      loss.AddRing(ring_.Map(), rest.Map());
+      for (const auto& [node, share] : rest.Shares()) {
+        EXPECT_LE(loss.After(node).copies, 1.2 * loss.Before(node).copies);
+        EXPECT_LE(loss.After(node).leads, 1.2 * loss.Before(node).leads);
+      }
+    }
+  }
+
+  ModelRing ring_;
+  Random random_{1};
+  uint64_t last_id_ = 0;
+};
+
+TEST_F(Placement, SharesAreCappedAndReckonedWithinZones) {
+  const auto copies = [](const std::vector<Claimant>& nodes) {
+    std::vector<int> percents;
+    for (const Load& share : FairShares(nodes, 3))
+      percents.push_back(static_cast<int>(std::lround(100 * share.copies)));
+    return percents;
+  };
+  EXPECT_THAT(copies({{1, 1}, {1, 2}, {1, 3}, {1, 4}, {9, 5}}),
+              testing::ElementsAre(50, 50, 50, 50, 100));
+  EXPECT_THAT(copies({{1, 1}, {1, 2}, {1, 3}, {3, 3}}), testing::ElementsAre(100, 100, 25, 75));
+  EXPECT_THAT(copies({{1, 1}, {1, 1}, {1, 2}, {1, 2}}), testing::ElementsAre(75, 75, 75, 75));
+}
+
+TEST_F(Placement, EqualNodesStayEvenAndALossSpreads) {
+  for (int i = 0; i < 10; ++i) Join(128);
+  ExpectLossesToSpread();
+  for (int i = 0; i < 20; ++i) Join(128);
+  LeaveDownTo(10);
+  ExpectLossesToSpread();
+  LeaveDownTo(3);
+}
+
+TEST_F(Placement, MixedWeightsStayEvenAndCanChange) {
+  for (int ring = 0; ring < 6; ++ring) {
+    Reset();
+    for (int i = 0; i < 9; ++i) Join(64 << random_.Below(4));
+    for (int i = 0; i < 3; ++i)
+      Change([&](Roster roster) { return roster.Resize(Anyone(), 64 << random_.Below(4)); });
+    LeaveDownTo(3);
+  }
+}
+
+TEST_F(Placement, ReplicasSpreadOverZonesAsEvenlyAsTheyCan) {
+  for (const auto& [replicas, zones, most] :
+       {std::tuple(3, 3, 1), {3, 2, 2}, {3, 5, 1}, {5, 3, 2}}) {
+    Reset(replicas);
+    for (int i = 0; i < 12; ++i) Join(128, std::to_string(i % zones));
+    const RingMap map = ring_.Map();
+    map.ForEachStretch(Arc::UserKeys(),
+                       [&, replicas = replicas, most = most](const Arc&, const NodeList& voters) {
+                         std::map<std::string, int> in_zone;
+                         for (const NodeId voter : voters)
+                           ASSERT_LE(++in_zone[map.members().at(voter).node().zone()], most);
+                         ASSERT_EQ(std::ssize(voters), replicas);
+                       });
+    LeaveDownTo(6);
+  }
+}
+
+TEST_F(Placement, ASmallRingFillsUpWithoutTakingATokenTwice) {
+  ring_.settings.set_bits(4);
+  std::set<Id> tokens;
+  for (uint64_t id = 1; id <= 5; ++id) {
+    Descriptor node;
+    node.set_id(id);
+    if (id == 2) node.add_tokens(ring_.nodes[0].tokens(0) + 1);
+    EXPECT_TRUE(ring_.roster().Join(node, id == 5 ? 3 : 4).ok());
+  }
+  for (const Descriptor& node : ring_.nodes)
+    tokens.insert(node.tokens().begin(), node.tokens().end());
+  EXPECT_EQ(tokens.size(), 16U);
+}
+
+TEST_F(Placement, APinFollowsItsNodeUntilThatLeaves) {
+  for (int i = 0; i < 8; ++i) Join(32);
+  ring_.settings.set_partitioner("buckets:10");
+  const auto leader = [&] {
+    const RingMap map = ring_.Map();
+    return map.WantedLeader(map.partitioner().IdAt(map.partitioner().StartOfBucket(7)));
+  };
+  ASSERT_TRUE(ring_.roster().Move(7, NodeId{3}).ok());
+  ASSERT_TRUE(ring_.roster().Resize(NodeId{3}, 2).ok());
+  ASSERT_TRUE(ring_.roster().StartLeave(NodeId{1}, false).ok());
+  EXPECT_EQ(leader(), NodeId{3});
+  EXPECT_FALSE(ring_.roster().Move(10, NodeId{3}).ok());
+  EXPECT_FALSE(ring_.roster().Move(7, NodeId{1}).ok());
+  ASSERT_TRUE(ring_.roster().StartLeave(NodeId{3}, false).ok());
+  EXPECT_TRUE(ring_.layout.shards().empty());
+}
+
+TEST(Plan, ModuloMovesMostKeysAndTheRingAQuarter) {
+  std::vector<std::string> keys;
+  for (int i = 100000; i < 150000; ++i) keys.push_back("a shared prefix " + std::to_string(i));
+  for (const SchemeResult& result :
+       CompareSchemes(keys, {{128, 128, 128, 0}, {128, 128, 128, 128}})) {
+    EXPECT_NEAR(result.keys_moved, result.scheme == "modulo" ? 0.75 : 0.25, 0.06) << result.scheme;
+    EXPECT_EQ(result.imbalance_after.leads > 1.5, result.scheme == "ring") << result.scheme;
+  }
+}
+
+}  // namespace
+}  // namespace chord
