@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 
+#include "node/ring/ruler.h"
 #include "node/ring/shares.h"
 
 namespace chord {
@@ -36,7 +37,7 @@ constexpr double kJoinAllowance = 0.05;
 class Balancer {
  public:
   Balancer(const BalancedRing& ring, const Descriptor* resized, size_t tokens)
-      : ring_(ring), random_(0) {
+      : ring_(ring), ruler_(ring.space, ring.buckets), random_(0) {
     std::vector<std::pair<Id, uint32_t>> sorted;
     for (const Descriptor* node : ring.nodes) {
       for (const Id id : node->tokens()) sorted.emplace_back(id, nodes_.size());
@@ -68,10 +69,10 @@ class Balancer {
       from < to ? AddToken(node) : RemoveToken(node);
     }
     // A new node's tokens hold nothing yet, so moving them again is free.
-    for (size_t round = 0; from == 0 && round < 6; ++round) {
+    for (size_t round = 0; from == 0 && round < 10; ++round) {
       for (const uint32_t index : tokens_of_[node]) Slide(index);
       if (round >= 2 && Excess(kEnough).first <= 0) break;
-      for (size_t i = 0; round >= 2 && round < 5 && i < to; ++i) Relocate(node);
+      for (size_t i = 0; round >= 2 && round < 9 && i < to; ++i) Relocate(node);
     }
     moved_ = 0;
   }
@@ -125,7 +126,8 @@ class Balancer {
         const size_t first = measure - measure % nodes_.size();
         for (uint32_t heir = 0; heir < nodes_.size(); ++heir) {
           const Measure& m = measures_[Heir(measure, heir)];
-          if (m.value > std::max(kMostInherited * measures_[first + heir].target, 1.4 * m.target))
+          if (m.value - 2 * ruler_.grain() >
+              std::max(kMostInherited * measures_[first + heir].target, 1.4 * m.target))
             return true;
         }
       }
@@ -214,7 +216,7 @@ class Balancer {
 
   double ExcessOf(uint32_t node, Load limit) const {
     const auto ratio = [this](size_t measure) {
-      return measures_[measure].value / measures_[measure].target;
+      return (measures_[measure].value - ruler_.grain()) / measures_[measure].target;
     };
     return std::max(ratio(Copies(node)) - limit.copies, (ratio(Leads(node)) - limit.leads) / 2);
   }
@@ -258,12 +260,11 @@ class Balancer {
     AddToken(node);
   }
 
-  double Unit() const { return std::ldexp(1.0, -ring_.space.bits()); }
   // The ids in the arc, less its last.
   uint64_t Room(const Spot& spot) const {
     return ring_.space.Distance(spots_[spot.previous].id + 1, spot.id);
   }
-  double Length(const Spot& spot) const { return (static_cast<double>(Room(spot)) + 1) * Unit(); }
+  double Length(const Spot& spot) const { return ruler_.Length(spots_[spot.previous].id, spot.id); }
 
   uint32_t Link(Id id, uint32_t node, uint32_t after) {
     const auto index = static_cast<uint32_t>(spots_.size());
@@ -360,9 +361,8 @@ class Balancer {
   // The nearest id to `offset` into the arc that nobody holds.
   std::optional<Id> FreeId(const Spot& spot, double offset) const {
     const uint64_t room = Room(spot);
-    const double wanted = std::max(offset / Unit() - 1, 0.0);
-    const uint64_t first =
-        wanted >= static_cast<double>(room) ? room - 1 : static_cast<uint64_t>(wanted);
+    if (room == 0) return std::nullopt;
+    const uint64_t first = ruler_.Reach(spots_[spot.previous].id, offset, room) - 1;
     for (uint64_t tried = 0; tried < room; ++tried) {
       const Id id = ring_.space.Add(spots_[spot.previous].id, 1 + (first + tried) % room);
       if (!ring_.reserved.contains(id)) return id;
@@ -409,8 +409,9 @@ class Balancer {
       const double whole = Length(spot);
       const bool changes = ConsiderToken(spot, node, false) != spot.voters;
       const double length = changes ? BestLength(whole / 8, whole * 7 / 8) : whole / 2;
-      const double cost = Conclude(length, false) - 1e-6 * whole;
       const std::optional<Id> id = FreeId(spot, length);
+      const double cost =
+          Conclude(id ? ruler_.Length(spots_[spot.previous].id, *id) : 0, false) - 1e-6 * whole;
       if (id && (!best || cost < std::get<0>(*best))) best = {cost, index, *id};
     }
     const auto [cost, index, id] = *best;
@@ -451,19 +452,28 @@ class Balancer {
     Spot& spot = spots_[index];
     const Spot& next = spots_[spot.next];
     if (spot.voters == next.voters) return;
-    Consider(next.voters, &Measure::slope, -1);
-    Consider(spot.voters, &Measure::slope, 1);
-    const double wanted = BestLength(-Length(spot) / 2, Length(next) / 2);
-    auto ids = static_cast<int64_t>(wanted / Unit());
-    if (std::abs(wanted) < (Length(spot) + Length(next)) / 200 ||
-        ring_.reserved.contains(ring_.space.Add(spot.id, ids))) {
-      ids = 0;
-    }
-    spot.id = ring_.space.Add(spot.id, ids);
-    Conclude(static_cast<double>(ids) * Unit(), true);
+    const auto consider = [&] {
+      Consider(next.voters, &Measure::slope, -1);
+      Consider(spot.voters, &Measure::slope, 1);
+    };
+    consider();
+    const Id from = spots_[spot.previous].id;
+    const double length = Length(spot);
+    const double wanted = BestLength(-std::min(length / 2 + ruler_.grain(), length),
+                                     Length(next) / 2 + ruler_.grain());
+    const Id id = ring_.space.Add(
+        from, ruler_.Reach(from, length + wanted, ring_.space.Distance(from + 1, next.id)));
+    const double change = ruler_.Length(from, id) - length;
+    if (Conclude(change, false) >= 0 || std::abs(change) < (length + Length(next)) / 200 ||
+        ring_.reserved.contains(id))
+      return;
+    consider();
+    Conclude(change, true);
+    spot.id = id;
   }
 
   const BalancedRing& ring_;
+  const Ruler ruler_;
   Random random_;
   std::vector<Claimant> nodes_;
   std::vector<Load> shares_;

@@ -12,6 +12,7 @@ namespace chord {
 struct BalancedRing {
   IdSpace space;
   size_t replicas = 0;
+  uint32_t buckets = 0;  // If the keys are at only so many evenly spaced ids.
   // Those that take arcs. Their tokens are changed in place, unless they are explicit ones.
   std::vector<Descriptor*> nodes;
   // Ids that other nodes hold.

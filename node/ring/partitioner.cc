@@ -8,6 +8,7 @@
 
 #include "absl/algorithm/container.h"
 #include "fmt/core.h"
+#include "node/ring/ruler.h"
 
 namespace chord {
 namespace {
@@ -57,7 +58,7 @@ Partitioner::Partitioner(IdSpace space, std::string_view name)
     : space_(space),
       scheme_(Parse(name).value().first),
       buckets_(Parse(name)->second),
-      bucket_width_(buckets_ == 0 ? 1 : (UINT64_MAX - buckets_ + 1) / buckets_ + 1) {}
+      bucket_width_(buckets_ == 0 ? 1 : BucketWidth(buckets_)) {}
 
 Partitioner::Partitioner(const v1::RingSettings& ring, const v1::Layout& layout)
     : Partitioner(IdSpace(static_cast<int>(ring.bits())), ring.partitioner()) {

@@ -53,6 +53,13 @@ class Mover {
       table_.Add(*node);
     }
     shares_ = FairShares(claims, replicas_);
+    // A range that names its node stays there when another takes a token just before its id.
+    for (Range& range : ranges) {
+      const Token owner = *table_.Successor(range.shard.id(), [](NodeId) { return true; });
+      if (range.shard.node_id() != 0) continue;
+      range.shard.set_id(owner.id);
+      range.shard.set_node_id(Raw(owner.node));
+    }
     for (const Range& range : ranges) total_ += static_cast<double>(range.keys);
     for (const Range& range : ranges)
       Shift(voters_.emplace_back(VotersAt(range.shard.id())), range.keys, 1);

@@ -38,7 +38,7 @@ size_t Roster::TokensTaken() const {
 }
 
 void Roster::Balance(const std::function<void(const BalancedRing&)>& balance) {
-  BalancedRing ring{SpaceOf(ring_), ring_.replicas(), Active()};
+  BalancedRing ring{SpaceOf(ring_), ring_.replicas(), Partitioner(ring_).buckets(), Active()};
   for (const Descriptor& node : nodes_) {
     if (!absl::c_linear_search(ring.nodes, &node))
       ring.reserved.insert(node.tokens().begin(), node.tokens().end());

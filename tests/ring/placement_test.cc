@@ -129,6 +129,11 @@ TEST_F(Placement, ReplicasSpreadOverZonesAsEvenlyAsTheyCan) {
   }
 }
 
+TEST_F(Placement, BucketsAreCountedWhole) {
+  ring_.settings.set_partitioner("buckets:1024");
+  for (int i = 0; i < 10; ++i) Join(128);
+}
+
 TEST_F(Placement, ASmallRingFillsUpWithoutTakingATokenTwice) {
   ring_.settings.set_bits(4);
   std::set<Id> tokens;

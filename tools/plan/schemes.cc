@@ -16,11 +16,7 @@ class Planner {
  public:
   Planner(const std::vector<std::string>& keys, const PlannedChange& change)
       : keys_(keys), change_(change) {
-    before_.settings.set_bits(IdSpace::kMaxBits);
-    before_.settings.set_replicas(change.replicas);
-    before_.settings.set_partitioner("hash");
-    Change(before_, change.before);
-    Change(after_ = before_, change.after);
+    std::tie(before_, after_) = Rings("hash");
     shares_before_ = before_.Shares();
     shares_after_ = after_.Shares();
     const Partitioner hash(before_.settings);
@@ -34,16 +30,20 @@ class Planner {
     for (size_t i = 0; i < change_.before.size(); ++i)
       unit = std::gcd(unit, std::gcd(change_.before[i], change_.after[i]));
     const auto table_of = [&](const std::vector<uint32_t>& weights) {
-      NodeList present;
+      std::vector<std::pair<double, NodeId>> order;
       for (size_t i = 0; i < weights.size(); ++i) {
-        if (weights[i] > 0) present.push_back(NodeAt(i));
+        for (uint32_t k = 0; k < weights[i] / unit; ++k)
+          order.emplace_back((k + 0.5) / weights[i], NodeAt(i));
       }
-      std::vector<NodeList> table;
-      for (size_t i = 0; i < present.size(); ++i) {
-        NodeList voters;
-        while (voters.size() < std::min<size_t>(change_.replicas, present.size()))
-          voters.push_back(present[(i + voters.size()) % present.size()]);
-        table.insert(table.end(), weights[Raw(present[i]) - 1] / unit, voters);
+      absl::c_sort(order);
+      const size_t copies =
+          std::min<size_t>(change_.replicas, weights.size() - absl::c_count(weights, 0U));
+      std::vector<NodeList> table(order.size());
+      for (size_t i = 0; i < order.size(); ++i) {
+        for (size_t next = i; table[i].size() < copies; ++next) {
+          const NodeId node = order[next % order.size()].second;
+          if (!Contains(table[i], node)) table[i].push_back(node);
+        }
       }
       return table;
     };
@@ -56,10 +56,8 @@ class Planner {
   }
 
   SchemeResult Balanced(const std::string& name, const std::string& partitioner) const {
-    ModelRing before = before_;
-    ModelRing after = after_;
-    before.settings.set_partitioner(partitioner);
-    after.settings = before.settings;
+    const auto [before, after] =
+        partitioner == "hash" ? std::pair(before_, after_) : Rings(partitioner);
     const Partitioner placer(before.settings);
     std::vector<Id> ids;
     ids.reserve(keys_.size());
@@ -125,6 +123,17 @@ class Planner {
   }
 
  private:
+  std::pair<ModelRing, ModelRing> Rings(const std::string& partitioner) const {
+    ModelRing before;
+    before.settings.set_bits(IdSpace::kMaxBits);
+    before.settings.set_replicas(change_.replicas);
+    before.settings.set_partitioner(partitioner);
+    Change(before, change_.before);
+    ModelRing after = before;
+    Change(after, change_.after);
+    return {std::move(before), std::move(after)};
+  }
+
   // Joins come first, so that the last node never has to leave.
   static void Change(ModelRing& ring, const std::vector<uint32_t>& weights) {
     for (size_t i = 0; i < weights.size(); ++i) {
