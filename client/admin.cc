@@ -8,6 +8,7 @@
 #include "client/endpoints.h"
 #include "fmt/core.h"
 #include "node/ring/descriptor.h"
+#include "node/ring/limits.h"
 
 namespace chord {
 namespace {
@@ -200,13 +201,19 @@ absl::Status Admin::Leave(bool force, const std::function<void(uint32_t)>& on_pr
     std::mutex mutex;
     std::unique_lock lock(mutex);
     std::condition_variable_any sleeper;
+    milliseconds stalled_for{};
     for (uint64_t before = 0;
          !sleeper.wait_for(lock, stop, timeout_, [&] { return stop.stop_requested(); });) {
       const absl::StatusOr<std::vector<v1::NodeReport>> reports = Survey(kReportTimeout);
       uint64_t work = 0;
       for (const v1::NodeReport& report : reports.value_or(std::vector<v1::NodeReport>()))
         work += report.work_done();
-      if (std::exchange(before, work) == work) return context.TryCancel();
+      // A throttled node rests after each page, which may end in the largest of values.
+      const uint64_t rate =
+          reports.ok() ? reports->front().ring().layout().handover_bytes_per_second() : 0;
+      const std::chrono::seconds rest(rate == 0 ? 0 : 2 * kMaxValueBytes / rate);
+      stalled_for = std::exchange(before, work) == work ? stalled_for + timeout_ : milliseconds();
+      if (stalled_for > rest) return context.TryCancel();
     }
   });
   v1::LeaveProgress last;

@@ -47,16 +47,15 @@ void Charter::Tick() {
 
 void Charter::Refresh() {
   refreshing_ = true;
-  const TokenWish& wish = surroundings_.options.tokens;
-  const bool reweighed = surroundings_.options.weight_given &&
-                         identity_.tokens_wished() != wish.count &&
-                         !identity_.descriptor().explicit_tokens();
+  const uint32_t vnodes = surroundings_.options.vnodes.value_or(identity_.vnodes());
+  const double weight = surroundings_.options.weight.value_or(identity_.weight());
+  const bool reweighed = vnodes != identity_.vnodes() || weight != identity_.weight();
   registry_.Change(
-      [this, reweighed, count = wish.count](Roster& roster) {
-        roster.SetZone(identity_.id(), identity_.descriptor().zone());
-        return reweighed ? roster.Resize(identity_.id(), count) : absl::OkStatus();
+      [=, this](Roster& roster) {
+        roster.Enrol(identity_.id(), identity_.descriptor().zone());
+        return reweighed ? Reweigh(roster, weight, vnodes) : absl::OkStatus();
       },
-      [this, reweighed, count = wish.count](const absl::Status& status) {
+      [=, this](const absl::Status& status) {
         refreshing_ = false;
         next_look_ = surroundings_.now() + kLookEvery;
         if (absl::IsUnavailable(status)) {
@@ -65,9 +64,14 @@ void Charter::Refresh() {
         }
         if (!status.ok())
           surroundings_.Warn("the weight stays as it was: " + std::string(status.message()));
-        if (reweighed) identity_.SetTokensWished(count);
+        if (reweighed) identity_.SetWeightFlags(vnodes, weight);
         enrolled_ = true;
       });
+}
+
+absl::Status Charter::Reweigh(Roster& roster, double weight, uint32_t vnodes) const {
+  const absl::StatusOr<uint32_t> count = TokensFor(weight, vnodes);
+  return count.ok() ? roster.Resize(identity_.id(), *count) : count.status();
 }
 
 void Charter::OnRegister(const peer::StoredMembers& members, bool written) {
@@ -94,11 +98,8 @@ void Charter::Change(const v1::ChangeRequest& request, Registry::Done done) {
   const auto change = [this, request](Roster& roster) -> absl::Status {
     v1::Layout& layout = roster.layout();
     switch (request.change_case()) {
-      case v1::ChangeRequest::kWeight: {
-        const absl::StatusOr<uint32_t> count =
-            TokensFor(request.weight(), surroundings_.options.tokens.per_weight);
-        return count.ok() ? roster.Resize(identity_.id(), *count) : count.status();
-      }
+      case v1::ChangeRequest::kWeight:
+        return Reweigh(roster, request.weight(), identity_.vnodes());
       case v1::ChangeRequest::kMove:
         return roster.Move(request.move().shard(), NodeId{request.move().node_id()});
       case v1::ChangeRequest::kHandoverPaused:

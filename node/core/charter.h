@@ -30,6 +30,7 @@ class Charter {
  private:
   // Brings the register up to date with this node's flags.
   void Refresh();
+  absl::Status Reweigh(Roster& roster, double weight, uint32_t vnodes) const;
   void OnRegister(const peer::StoredMembers& members, bool written);
 
   Surroundings& surroundings_;

@@ -1,5 +1,7 @@
 #include "node/core/chord_view.h"
 
+#include "node/ring/shares.h"
+
 namespace chord {
 
 RingView::Placement ChordView::PlacementAt(PositionView position) const {
@@ -24,7 +26,8 @@ RingView::Peer ChordView::Describe(NodeId node) const {
   return {.known = true,
           .leaving = known->phase() != Descriptor::MEMBER,
           .forced = known->forced(),
-          .stopping = known->stopping()};
+          .stopping = known->stopping(),
+          .zone = known->zone().empty() ? 0 : ZoneOf(*known)};
 }
 
 Health ChordView::HealthOf(NodeId node) {

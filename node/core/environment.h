@@ -39,7 +39,8 @@ struct NodeOptions {
   std::vector<std::string> join;
   TokenWish tokens;
   // A restart without them changes nothing.
-  bool weight_given = false;
+  std::optional<uint32_t> vnodes;
+  std::optional<double> weight;
   std::optional<std::string> zone;
   RoutingOptions routing;
   ReplicationOptions replication;

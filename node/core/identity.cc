@@ -1,5 +1,7 @@
 #include "node/core/identity.h"
 
+#include "node/ring/limits.h"
+
 namespace chord {
 namespace {
 
@@ -49,9 +51,10 @@ bool Identity::HasLivedThrough(const peer::Run& seen) const {
 }
 
 void Identity::JoinRing(const v1::RingSettings& ring, const std::vector<Id>& tokens,
-                        const TokenWish& wish) {
-  stored_.set_tokens_wished(wish.count);
-  stored_.mutable_node()->set_explicit_tokens(!wish.exact.empty());
+                        const NodeOptions& options) {
+  stored_.set_vnodes(options.vnodes.value_or(kDefaultVnodes));
+  stored_.set_weight(options.weight.value_or(1));
+  stored_.mutable_node()->set_explicit_tokens(!options.tokens.exact.empty());
   *stored_.mutable_settings() = ring;
   stored_.mutable_node()->mutable_tokens()->Assign(tokens.begin(), tokens.end());
 }
@@ -91,8 +94,9 @@ void Identity::SetTokens(const google::protobuf::RepeatedField<Id>& tokens) {
   Save();
 }
 
-void Identity::SetTokensWished(uint32_t count) {
-  stored_.set_tokens_wished(count);
+void Identity::SetWeightFlags(uint32_t vnodes, double weight) {
+  stored_.set_vnodes(vnodes);
+  stored_.set_weight(weight);
   Save();
 }
 

@@ -27,7 +27,8 @@ class Identity {
   const v1::RingSettings& ring() const { return stored_.settings(); }
   const Descriptor& descriptor() const { return stored_.node(); }
   const std::string& previous_address() const { return previous_address_; }
-  uint32_t tokens_wished() const { return stored_.tokens_wished(); }
+  uint32_t vnodes() const { return stored_.vnodes(); }
+  double weight() const { return stored_.weight(); }
   bool outdated() const { return stored_.outdated(); }
 
   const peer::Run& run() const { return run_; }
@@ -35,8 +36,9 @@ class Identity {
   // Whether this directory holds all that a peer has seen of an earlier run.
   bool HasLivedThrough(const peer::Run& seen) const;
 
-  void JoinRing(const v1::RingSettings& ring, const std::vector<Id>& tokens, const TokenWish& wish);
-  void SetTokensWished(uint32_t count);
+  void JoinRing(const v1::RingSettings& ring, const std::vector<Id>& tokens,
+                const NodeOptions& options);
+  void SetWeightFlags(uint32_t vnodes, double weight);
   // Until this is durable, the node has changed nothing, and peers must not count on this run.
   void CommitToRun();
   void MarkOutdated();

@@ -30,7 +30,7 @@ Member::Member(Surroundings& surroundings, Identity& identity, bool newcomer,
       dispatcher_(surroundings, router_, view_, replicator_),
       registry_(surroundings, identity.ring(), router_, dispatcher_),
       charter_(surroundings, identity, router_, view_, replicator_, registry_),
-      range_keeper_(surroundings, view_, dispatcher_, registry_, charter_),
+      range_keeper_(surroundings, router_, view_, dispatcher_, registry_, charter_),
       departure_(surroundings, identity, router_, replicator_, dispatcher_, registry_) {
   peer::StoredMembers stored;
   LoadLocal(surroundings.store, kPeersName, stored);

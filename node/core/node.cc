@@ -55,7 +55,7 @@ Time Node::Advance() {
   if (applicant_) {
     if (std::optional<Applicant::Entry> entry = applicant_->Advance()) {
       applicant_.reset();
-      identity_.JoinRing(entry->ring, entry->tokens, surroundings_.options.tokens);
+      identity_.JoinRing(entry->ring, entry->tokens, surroundings_.options);
       founded_ = std::move(entry->founded);
       member_.emplace(surroundings_, identity_, true, entry->peers, entry->layout);
     }

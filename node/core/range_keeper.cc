@@ -13,7 +13,7 @@ constexpr uint32_t kPageKeys = 10000;
 }  // namespace
 
 std::optional<Duration> RangeKeeper::SettledAgo() const {
-  if (!settled_at_ || !charter_.leads_register()) return std::nullopt;
+  if (!settled_at_ || settled_epoch_ != Epoch() || !charter_.leads_register()) return std::nullopt;
   return surroundings_.now() - *settled_at_;
 }
 
@@ -25,8 +25,8 @@ void RangeKeeper::Tick() {
                                  : std::clamp<Duration>(20 * took_, kSurveyEvery, kLongestRest);
   if (surroundings_.now() < ended_at_ + rest) return;
   hurried_ = false;
-  survey_.emplace(
-      Survey{surroundings_.now(), charter_.layout().version(), RangesOf(charter_.layout())});
+  survey_.emplace(Survey{surroundings_.now(), Epoch(), charter_.layout().version(),
+                         RangesOf(charter_.layout())});
   Count();
 }
 
@@ -117,6 +117,7 @@ void RangeKeeper::Record() {
 
 void RangeKeeper::End(bool settled) {
   settled_at_ = settled ? std::optional(survey_->started) : std::nullopt;
+  settled_epoch_ = survey_->epoch;
   ended_at_ = surroundings_.now();
   took_ = settled ? ended_at_ - survey_->started : std::chrono::milliseconds(100);
   survey_.reset();

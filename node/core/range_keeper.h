@@ -13,9 +13,10 @@ namespace chord {
 // the data, as it does for any other change of placement.
 class RangeKeeper {
  public:
-  RangeKeeper(Surroundings& surroundings, ChordView& view, Dispatcher& dispatcher,
-              Registry& registry, const Charter& charter)
+  RangeKeeper(Surroundings& surroundings, const Router& router, ChordView& view,
+              Dispatcher& dispatcher, Registry& registry, const Charter& charter)
       : surroundings_(surroundings),
+        router_(router),
         view_(view),
         dispatcher_(dispatcher),
         registry_(registry),
@@ -30,6 +31,7 @@ class RangeKeeper {
  private:
   struct Survey {
     Time started;
+    uint64_t epoch = 0;
     uint64_t version = 0;
     std::vector<Range> ranges;
     size_t uncounted = 0;
@@ -41,6 +43,7 @@ class RangeKeeper {
     std::optional<RangeCutter> cutter;
   };
 
+  uint64_t Epoch() const { return router_.directory().generation() + charter_.layout().version(); }
   Arc ArcOf(size_t range) const;
   void Count();
   void Measure();
@@ -50,6 +53,7 @@ class RangeKeeper {
   void End(bool settled);
 
   Surroundings& surroundings_;
+  const Router& router_;
   ChordView& view_;
   Dispatcher& dispatcher_;
   Registry& registry_;
@@ -57,6 +61,7 @@ class RangeKeeper {
 
   std::optional<Survey> survey_;
   std::optional<Time> settled_at_;
+  uint64_t settled_epoch_ = 0;
   Time ended_at_;
   Duration took_{};
   bool hurried_ = false;

@@ -92,7 +92,11 @@ void Registry::Write(const Record& current) {
 }
 
 void Registry::FinishBatch(bool applied) {
-  const std::vector<Update> finished = std::exchange(running_, std::exchange(queued_, {}));
+  // Balancing a large ring takes a while, and the node answers nothing meanwhile.
+  constexpr ptrdiff_t kMostAtOnce = 4;
+  const auto rest = queued_.begin() + std::min(std::ssize(queued_), kMostAtOnce);
+  const std::vector<Update> finished = std::exchange(running_, {queued_.begin(), rest});
+  queued_.erase(queued_.begin(), rest);
   deadline_ = surroundings_.now() + kDefaultTimeout / 2;
   if (!running_.empty()) Read();
   for (const Update& update : finished) {

@@ -40,6 +40,7 @@ class RingView {
     bool leaving = false;   // Or has left.
     bool forced = false;    // Leaving, even if nobody replaces it.
     bool stopping = false;  // About to restart.
+    uint64_t zone = 0;      // 0 for none.
   };
   struct HandoverLimits {
     bool paused = false;

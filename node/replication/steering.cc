@@ -147,11 +147,15 @@ NodeId Steering::SpareVoter(const Fragment& fragment) {
     return fragment.view.HasVoter(node);
   });
   NodeId spare = NodeId::kNone;
-  std::tuple<bool, bool, bool> worst;
+  std::tuple<bool, ptrdiff_t, bool, bool> worst;
   for (const NodeId voter : fragment.view.voters) {
     const RingView::Peer peer = context_.ring.Describe(voter);
     if (Contains(wanted, voter) || !(surplus || (peer.forced && all_placed))) continue;
-    const std::tuple rank(!context_.IsUp(voter), peer.leaving, voter != context_.self);
+    // Or a move of several voters could pass through a view whose majority is in one zone.
+    const ptrdiff_t zone_mates = absl::c_count_if(fragment.view.voters, [&](NodeId other) {
+      return other != voter && peer.zone != 0 && context_.ring.Describe(other).zone == peer.zone;
+    });
+    const std::tuple rank(!context_.IsUp(voter), zone_mates, peer.leaving, voter != context_.self);
     if (spare == NodeId::kNone || rank > worst) std::tie(spare, worst) = std::tie(voter, rank);
   }
   return spare;

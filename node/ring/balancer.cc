@@ -28,6 +28,8 @@ constexpr double kLargestShareWithHeirs = 0.65;
 constexpr double kMostInherited = 0.17;
 
 constexpr int kCandidates = 96;
+constexpr size_t kFewestRelocated =
+    8;  // With fewer, each is too much of the node to move on a whim.
 constexpr int kMostStalls = 30;
 constexpr double kJoinAllowance = 0.05;
 
@@ -80,7 +82,7 @@ class Balancer {
   // Relieves the fullest node, again and again, until `allowance` of all keys has been moved.
   void Level(Load start, Load aim, double allowance) {
     Aim(0, 1);
-    if (Excess(start).first <= 0 || HasExplicitTokens()) return;
+    if (Excess(start).first <= 0 || Frozen()) return;
     for (double least = INFINITY, stalls = 0; stalls < kMostStalls;) {
       const auto [excess, node] = Excess(aim);
       if (excess <= 0) return;
@@ -133,8 +135,7 @@ class Balancer {
       }
       return false;
     };
-    for (int pass = 0; pass < 8 && with_heirs_ && overloads_an_heir() && !HasExplicitTokens();
-         ++pass) {
+    for (int pass = 0; pass < 8 && with_heirs_ && overloads_an_heir() && !Frozen(); ++pass) {
       for (uint32_t index = 0; index < spots_.size(); ++index) Slide(index);
     }
   }
@@ -210,8 +211,9 @@ class Balancer {
     }
   }
 
-  bool HasExplicitTokens() const {
-    return absl::c_any_of(ring_.nodes, [](auto* node) { return node->explicit_tokens(); });
+  bool Frozen() const {
+    return !ring_.may_shift ||
+           absl::c_any_of(ring_.nodes, [](auto* node) { return node->explicit_tokens(); });
   }
 
   double ExcessOf(uint32_t node, Load limit) const {
@@ -255,7 +257,7 @@ class Balancer {
   }
 
   void Relocate(uint32_t node) {
-    if (tokens_of_[node].size() < 2) return;
+    if (tokens_of_[node].size() < kFewestRelocated) return;
     RemoveToken(node);
     AddToken(node);
   }
@@ -397,7 +399,7 @@ class Balancer {
     std::optional<std::tuple<double, uint32_t, Id>> best;
     const uint32_t fullest = Excess({1, 1}).second;
     const size_t start = random_.Below(spots_.size());
-    for (size_t tries = 0; tries < kCandidates || !best; ++tries) {
+    for (size_t tries = 0; tries < std::min<size_t>(kCandidates, spots_.size()) || !best; ++tries) {
       CHORD_CHECK(tries < kCandidates + spots_.size());
       const bool sample = tries < kCandidates && spots_.size() > kCandidates;
       const uint32_t index = !sample ? (start + tries) % spots_.size()
@@ -419,7 +421,7 @@ class Balancer {
     Spot& added = spots_[Link(id, node, spots_[index].previous)];
     added.voters = std::move(voters);
     Conclude(Length(added), true);
-    if (tokens_of_[node].size() == 1 || spots_.size() < kCandidates) Recount();
+    if (tokens_of_[node].size() < kFewestRelocated) Recount();
   }
 
   double ConsiderRemoval(const Spot& spot, bool apply) {
@@ -433,8 +435,8 @@ class Balancer {
   void RemoveToken(uint32_t node) {
     std::vector<uint32_t>& own = tokens_of_[node];
     std::optional<std::pair<double, uint32_t>> best;
-    for (int tries = 0; tries < kCandidates; ++tries) {
-      const uint32_t index = own[random_.Below(own.size())];
+    for (size_t tries = 0; tries < std::min<size_t>(kCandidates, own.size()); ++tries) {
+      const uint32_t index = own[own.size() <= kCandidates ? tries : random_.Below(own.size())];
       const double cost = ConsiderRemoval(spots_[index], false);
       if (!best || cost < best->first) best = {cost, index};
     }
@@ -444,7 +446,7 @@ class Balancer {
     spots_[spot.next].previous = spot.previous;
     spot.node = kRemoved;
     std::erase(own, best->second);
-    if (own.size() < 8) Recount();
+    if (own.size() < kFewestRelocated) Recount();
   }
 
   // Moves a token toward one of its neighbours.

@@ -12,7 +12,8 @@ namespace chord {
 struct BalancedRing {
   IdSpace space;
   size_t replicas = 0;
-  uint32_t buckets = 0;  // If the keys are at only so many evenly spaced ids.
+  uint32_t buckets = 0;   // If the keys are at only so many evenly spaced ids.
+  bool may_shift = true;  // Not worth it if the lengths of arcs say nothing about their keys.
   // Those that take arcs. Their tokens are changed in place, unless they are explicit ones.
   std::vector<Descriptor*> nodes;
   // Ids that other nodes hold.

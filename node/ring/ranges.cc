@@ -19,11 +19,13 @@ constexpr int kTokensTried = 8;
 constexpr size_t kNodesTried = 8;
 
 void MergeSmall(std::vector<Range>& ranges, uint64_t size) {
+  const auto pin_of = [](const Range& range) {
+    return range.shard.pinned() ? range.shard.node_id() : 0;
+  };
   std::vector<Range> merged;
   for (Range& range : ranges) {
     Range* last = merged.empty() ? nullptr : &merged.back();
-    if (last == nullptr || last->keys + range.keys >= size || last->shard.pinned() ||
-        range.shard.pinned()) {
+    if (last == nullptr || last->keys + range.keys >= size || pin_of(*last) != pin_of(range)) {
       merged.push_back(std::move(range));
       continue;
     }

@@ -39,7 +39,7 @@ class RangeCutter {
 };
 
 // Merges small neighbours and, if some node has too much, moves ranges until none has. Pinned ones
-// stay as they are.
+// stay at their nodes.
 void ArrangeRanges(const v1::RingSettings& ring, const std::vector<Descriptor*>& nodes,
                    std::vector<Range>& ranges);
 

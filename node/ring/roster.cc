@@ -8,10 +8,12 @@ namespace {
 
 constexpr int kMostPinnedBuckets = 16384;
 
-// The node's first token at or after the id.
-Id TokenFrom(const Descriptor& node, Id id) {
-  const auto token = absl::c_lower_bound(node.tokens(), id);
-  return token == node.tokens().end() ? node.tokens(0) : *token;
+// In either direction, since that is most likely the same token after a shift.
+Id NearestToken(const Descriptor& node, Id id, const IdSpace& space) {
+  const auto distance = [&](Id token) {
+    return std::min(space.Distance(id, token), space.Distance(token, id));
+  };
+  return *absl::c_min_element(node.tokens(), [&](Id a, Id b) { return distance(a) < distance(b); });
 }
 
 }  // namespace
@@ -38,16 +40,22 @@ size_t Roster::TokensTaken() const {
 }
 
 void Roster::Balance(const std::function<void(const BalancedRing&)>& balance) {
-  BalancedRing ring{SpaceOf(ring_), ring_.replicas(), Partitioner(ring_).buckets(), Active()};
-  for (const Descriptor& node : nodes_) {
-    if (!absl::c_linear_search(ring.nodes, &node))
-      ring.reserved.insert(node.tokens().begin(), node.tokens().end());
+  const Partitioner partitioner(ring_);
+  BalancedRing ring{SpaceOf(ring_), ring_.replicas(), partitioner.buckets(), !partitioner.ordered(),
+                    Active()};
+  bool left_one_out = false;
+  for (Descriptor& node : nodes_) {
+    const bool active = absl::c_linear_search(ring.nodes, &node);
+    if (!active) ring.reserved.insert(node.tokens().begin(), node.tokens().end());
+    const bool left_out = !active && node.phase() == Descriptor::MEMBER;
+    left_one_out = left_one_out || (left_out && !node.left_out());
+    node.set_left_out(left_out);
   }
   std::vector<google::protobuf::RepeatedField<Id>> before;
   before.reserve(ring.nodes.size());
   for (const Descriptor* node : ring.nodes) before.push_back(node->tokens());
   balance(ring);
-  if (!absl::c_equal(before, ring.nodes, [](const auto& old, auto* node) {
+  if (left_one_out || !absl::c_equal(before, ring.nodes, [](const auto& old, auto* node) {
         return absl::c_equal(old, node->tokens());
       })) {
     layout_.set_version(layout_.version() + 1);
@@ -66,7 +74,8 @@ void Roster::KeepShardsAtTheirNodes() {
       shard.clear_node_id();
       shard.clear_pinned();
       changed = true;
-    } else if (const Id token = TokenFrom(*node, shard.id()); token != shard.id()) {
+    } else if (const Id token = NearestToken(*node, shard.id(), SpaceOf(ring_));
+               token != shard.id()) {
       shard.set_id(token);
       changed = true;
     }
@@ -150,10 +159,13 @@ absl::Status Roster::Resize(NodeId node, uint32_t count) {
   return fits;
 }
 
-void Roster::SetZone(NodeId node, const std::string& zone) {
-  Descriptor* moved = Find(node);
-  if (moved == nullptr || HasLeft(*moved) || moved->zone() == zone) return;
-  moved->set_zone(zone);
+void Roster::Enrol(NodeId node, const std::string& zone) {
+  Descriptor* entry = Find(node);
+  if (entry == nullptr || entry->phase() != Descriptor::MEMBER || entry->tokens().empty() ||
+      (entry->zone() == zone && !entry->left_out())) {
+    return;
+  }
+  entry->set_zone(zone);
   Balance(LevelRing);
 }
 

@@ -35,7 +35,8 @@ class Roster {
   absl::Status StartLeave(NodeId node, bool force);
   void FinishLeave(NodeId node);
   absl::Status Resize(NodeId node, uint32_t count);
-  void SetZone(NodeId node, const std::string& zone);
+  // A node says that it is there, and in this zone.
+  void Enrol(NodeId node, const std::string& zone);
   // With no node, it unpins the shard.
   absl::Status Move(uint32_t shard, NodeId node);
 

@@ -13,7 +13,6 @@ namespace chord {
 struct TokenWish {
   std::vector<Id> exact;
   uint32_t count = 1;
-  uint32_t per_weight = 1;  // For when its weight is changed.
 };
 
 // Whether the wish fits a ring in which `taken` ids are held by others.

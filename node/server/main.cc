@@ -18,8 +18,6 @@ namespace {
 
 struct Flags {
   ServerOptions server{.listen = "127.0.0.1:7400", .cache_bytes = size_t{512} << 20};
-  uint32_t vnodes = kDefaultVnodes;
-  double weight = 1;
   bool insecure = false;
 };
 
@@ -39,10 +37,13 @@ void AddFlags(CLI::App& app, Flags& flags) {
       ->check(IsAddress());
   AddAddresses(app, "--join", server.node.join, "Any members of the ring; may include this node")
       ->default_str("");
-  CLI::Option* vnodes = app.add_option("--vnodes", flags.vnodes, "Tokens for each unit of weight")
-                            ->transform(Decimal())
-                            ->check(CLI::Range(1U, kMaxTokensPerNode));
-  CLI::Option* weight = app.add_option("--weight", flags.weight, "This node's relative share");
+  CLI::Option* vnodes =
+      app.add_option("--vnodes", server.node.vnodes, "Tokens for each unit of weight")
+          ->default_str(std::to_string(kDefaultVnodes))
+          ->transform(Decimal())
+          ->check(CLI::Range(1U, kMaxTokensPerNode));
+  CLI::Option* weight = app.add_option("--weight", server.node.weight, "This node's relative share")
+                            ->default_str("1");
   app.add_option("--tokens", server.node.tokens.exact, "Explicit ids on the ring, such as 5,14")
       ->delimiter(',')
       ->default_str("")
@@ -112,11 +113,11 @@ absl::Status CheckPort(std::string_view flag_prefix, const std::string& listen,
 // Checks what concerns several flags, and fills in what follows from them.
 absl::Status Resolve(Flags& flags) {
   NodeOptions& node = flags.server.node;
-  const absl::StatusOr<uint32_t> tokens = TokensFor(flags.weight, flags.vnodes);
+  const absl::StatusOr<uint32_t> tokens =
+      TokensFor(node.weight.value_or(1), node.vnodes.value_or(kDefaultVnodes));
   if (!tokens.ok())
     return absl::InvalidArgumentError("--weight: " + std::string(tokens.status().message()));
   node.tokens.count = *tokens;
-  node.tokens.per_weight = flags.vnodes;
 
   if (node.address.empty()) node.address = flags.server.listen;
   const absl::Status status = CheckPort("--", flags.server.listen, node.address, flags.insecure);
@@ -149,7 +150,6 @@ int Main(int argc, char** argv) {
   Flags flags;
   AddFlags(app, flags);
   if (const std::optional<int> done = ParseFlags(app, argc, argv)) return *done;
-  flags.server.node.weight_given = app.count("--weight") + app.count("--vnodes") > 0;
   PrepareProcess();
 
   absl::Status status = Resolve(flags);

@@ -39,7 +39,7 @@ class Abuse(RingTest):
         hog.socket.recv(1, socket.MSG_PEEK)
         self.assertEqual(len(self.connect()("GET", 0)), 4 * MIB)
         self.assertEqual([len(hog.read()) for _ in range(200)], [4 * MIB] * 200)
-        self.assertLess(self.nodes[0].memory_mib("VmHWM"), 600)
+        self.assertLess(self.nodes[0].memory_mib("VmHWM"), 500)
 
     def test_many_that_never_read_are_closed(self):
         self.form_ring(1)

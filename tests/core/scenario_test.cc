@@ -95,6 +95,31 @@ TEST_F(NodeScenario, GetsOfAHotKeyAreSharedAndStayLinearizable) {
     EXPECT_GT(machine.member()->dispatcher().coalescer().gets_shared(), 500U);
 }
 
+TEST_F(NodeScenario, AMoveNeverLeavesAMajorityInOneZone) {
+  for (const char* zone : {"a", "b", "c"}) {
+    options_.zone = zone;
+    cluster_.machines.empty() ? FormRing(1) : static_cast<void>(Join());
+  }
+  Settle();
+  PutAll();
+  cluster_.after_turn.emplace_back([&](Machine& machine) {
+    if (machine.member() == nullptr) return;
+    const IntervalMap<Fragment>& fragments = machine.member()->replicator().fragments();
+    for (size_t i = 0; i < fragments.size(); ++i) {
+      std::map<std::string, size_t> in_zone;
+      for (Machine& voter : cluster_.machines) {
+        if (fragments[i].leader() == nullptr || !fragments[i].view.HasVoter(voter.id())) continue;
+        ASSERT_LE(2 * ++in_zone[*voter.options.zone], fragments[i].view.voters.size());
+      }
+    }
+  });
+  for (const char* zone : {"a", "b", "c", "a", "b"}) {
+    options_.zone = zone;
+    Join().disk_behaviour.longest_sync = milliseconds(zone[0] == 'a' ? 1 : 100);
+  }
+  Settle();
+}
+
 TEST_F(NodeScenario, ManyWhoJoinThroughSeveralSeedsAgreeOnTheirTokens) {
   options_.tokens.count = 2;
   FormRing(3);

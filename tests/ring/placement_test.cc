@@ -129,6 +129,21 @@ TEST_F(Placement, ReplicasSpreadOverZonesAsEvenlyAsTheyCan) {
   }
 }
 
+TEST_F(Placement, ANodeThatWasDeadIsLevelledBackIn) {
+  for (int i = 0; i < 5; ++i) Join(128);
+  for (uint64_t id = 6; id <= 8; ++id) {
+    Descriptor node;
+    node.set_id(id);
+    Roster without_one(ring_.settings, ring_.nodes, ring_.layout,
+                       [](NodeId n) { return n == NodeId{1}; });
+    ASSERT_TRUE(without_one.Join(node, 128).ok());
+  }
+  Change([](Roster roster) {
+    roster.Enrol(NodeId{1}, "");
+    return absl::OkStatus();
+  });
+}
+
 TEST_F(Placement, BucketsAreCountedWhole) {
   ring_.settings.set_partitioner("buckets:1024");
   for (int i = 0; i < 10; ++i) Join(128);

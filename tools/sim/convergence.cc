@@ -142,6 +142,7 @@ std::string CheckFragments(const Cluster& cluster, const IdealRing& ideal, Machi
 std::string FindImperfection(Cluster& cluster) {
   std::vector<Machine*> machines;
   std::vector<v1::NodeReport> reports;
+  std::set<Id> tokens;
   for (Machine& machine : cluster.machines) {
     if (!machine.running()) continue;
     if (machine.member() == nullptr) {
@@ -149,6 +150,9 @@ std::string FindImperfection(Cluster& cluster) {
     }
     if (machine.member()->router().directory().self().phase() != Descriptor::MEMBER) {
       return fmt::format("m{} is still leaving", machine.index());
+    }
+    for (const Id token : machine.member()->router().directory().self().tokens()) {
+      if (!tokens.insert(token).second) return fmt::format("two nodes have token {}", token);
     }
     machines.push_back(&machine);
   }

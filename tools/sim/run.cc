@@ -37,7 +37,7 @@ NodeOptions ChooseNodeOptions(Random& random) {
   if (random.Chance(0.3)) replication.listed_tombstones = random.Below(4);
   if (random.Chance(0.5)) replication.dropped_fragments = random.Below(4);
   if (random.Chance(0.1)) replication.stamps_per_term = 100;
-  options.tokens.per_weight = options.tokens.count;
+  options.vnodes = options.tokens.count;
   return options;
 }
 

@@ -93,8 +93,8 @@ Request Pipeline::Gather(EntryId id) {
 void Pipeline::OnResult(EntryId id, const Result& result) {
   --running_;
   wake_();
-  if (result_bytes_ > kMostKeptAhead && IsAnswer(result.outcome) && id != first_ + done_prefix_ &&
-      OnlyReads(id)) {
+  const bool needed = id == first_ + done_prefix_ && done_prefix_ < awaited_;
+  if (result_bytes_ > kMostKeptAhead && IsAnswer(result.outcome) && !needed && OnlyReads(id)) {
     // The values are far larger than was guessed. This one is read again when there is room.
     return ready_.push(id);
   }
@@ -138,7 +138,8 @@ Pipeline::EntryId Pipeline::Finish(EntryId id, StepResult result, bool counts_va
 }
 
 bool Pipeline::Take(size_t count, absl::InlinedVector<StepResult, 1>& results) {
-  if (done_prefix_ < count) return false;
+  awaited_ = done_prefix_ < count ? count : 0;
+  if (awaited_ != 0) return false;
   for (done_prefix_ -= count; count > 0; --count, ++first_, entries_.pop_front()) {
     results.push_back(std::move(entries_.front().result));
     bytes_ -= entries_.front().bytes;

@@ -54,6 +54,7 @@ class Pipeline {
   std::deque<Entry> entries_;
   EntryId first_ = 1;
   size_t done_prefix_ = 0;
+  size_t awaited_ = 0;  // What Take was last refused.
   absl::flat_hash_map<uint64_t, EntryId> last_in_lane_;
   std::priority_queue<EntryId, std::vector<EntryId>, std::greater<>> ready_;
   size_t running_ = 0;
