@@ -190,15 +190,20 @@ void Stabilizer::FixFingers() {
   const std::optional<Id> start = NextFingerStart();
   if (!start) return;
   fixing_finger_ = true;
-  lookups_.FindSuccessor(*start, v1::BEST, state_.clock.now + kFingerLookupTimeout,
-                         [this](const absl::StatusOr<v1::LookupResponse>& found) {
-                           fixing_finger_ = false;
-                           if (!found.ok()) return;
-                           const NodeId owner{found->owner().node_id()};
-                           if (state_.directory.Find(owner) != nullptr) return;
-                           Describe(owner, owner);
-                           FixAllFingers();
-                         });
+  lookups_.FindSuccessor(
+      *start, v1::BEST, state_.clock.now + kFingerLookupTimeout,
+      [this](const absl::StatusOr<v1::LookupResponse>& found) {
+        fixing_finger_ = false;
+        if (!found.ok()) return;
+        const NodeId owner{found->owner().node_id()};
+        const Descriptor* known = state_.directory.Find(owner);
+        // A node's tokens may have changed since it was cached.
+        if (owner == state_.self() ||
+            (known != nullptr && absl::c_binary_search(known->tokens(), found->owner().token())))
+          return;
+        Describe(owner, owner);
+        FixAllFingers();
+      });
 }
 
 // Skips the starts that the successor list covers, since stabilization keeps those right.

@@ -120,6 +120,21 @@ TEST_F(NodeScenario, AMoveNeverLeavesAMajorityInOneZone) {
   Settle();
 }
 
+TEST_F(NodeScenario, FingersFindTheNewTokensOfANodeThatWasOnlyCached) {
+  options_.tokens.count = 1;
+  options_.vnodes = 1;
+  options_.routing = {.successors = 1, .route_cache = 6};
+  FormRing(24);
+  v1::ChangeRequest heavier;
+  heavier.set_weight(3);
+  for (size_t i = 0; i < 24; i += 3) {
+    Machine& machine = cluster_.machines[i];
+    machine.Later({}, [&] { machine.member()->Change(heavier, [](const absl::Status&) {}); });
+    cluster_.scheduler.RunFor(seconds(1));
+    Settle();
+  }
+}
+
 TEST_F(NodeScenario, ManyWhoJoinThroughSeveralSeedsAgreeOnTheirTokens) {
   options_.tokens.count = 2;
   FormRing(3);
