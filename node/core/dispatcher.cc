@@ -32,7 +32,7 @@ Dispatcher::Dispatcher(Surroundings& surroundings, Router& router, ChordView& vi
       router_(router),
       view_(view),
       replicator_(replicator),
-      hot_keys_(surroundings.clock, surroundings.random),
+      hot_keys_(surroundings.clock, surroundings.random, surroundings.options.fewest_hot_requests),
       coalescer_(surroundings.clock,
                  [this](Request request, bool from_peer, Callback done) {
                    Run(std::move(request), from_peer, std::move(done));

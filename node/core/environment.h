@@ -42,6 +42,8 @@ struct NodeOptions {
   std::optional<uint32_t> vnodes;
   std::optional<double> weight;
   std::optional<std::string> zone;
+  // In 2 seconds. The simulator lowers it, to make keys hot.
+  uint64_t fewest_hot_requests = 256;
   RoutingOptions routing;
   ReplicationOptions replication;
 };

@@ -9,8 +9,6 @@ constexpr uint32_t kSampleEvery = 32;
 constexpr size_t kBytesPerRequest = 2 << 10;
 constexpr size_t kKeysTracked = 32;
 constexpr std::chrono::seconds kPeriod{2};
-// In a period.
-constexpr uint64_t kLeastHotWork = 256;
 constexpr uint64_t kLeastHotPart = 64;
 
 }  // namespace
@@ -35,7 +33,7 @@ void HotKeys::Sample(PositionView position, size_t bytes, bool from_client) {
 }
 
 void HotKeys::Judge(Key& key) {
-  key.hot = key.work >= std::max(kLeastHotWork, work_ / kLeastHotPart);
+  key.hot = key.work >= std::max(least_work_, work_ / kLeastHotPart);
   if (key.hot) hot_heads_ |= uint64_t{1} << Head(key.position) % 61;
 }
 

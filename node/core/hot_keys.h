@@ -21,8 +21,8 @@ class HotKeys {
     bool hot = false;
   };
 
-  HotKeys(const Clock& clock, Random& random)
-      : clock_(clock), random_(random), period_started_(clock.now) {}
+  HotKeys(const Clock& clock, Random& random, uint64_t least_work)
+      : clock_(clock), random_(random), least_work_(least_work), period_started_(clock.now) {}
 
   void Note(PositionView position, size_t bytes, bool from_client) {
     if (bytes >= kBytesAlwaysSampled || --countdown_ == 0) Sample(position, bytes, from_client);
@@ -43,6 +43,7 @@ class HotKeys {
 
   const Clock& clock_;
   Random& random_;
+  const uint64_t least_work_;  // Of a hot key, in a period.
   uint32_t countdown_ = 1;
   uint64_t hot_heads_ = 0;  // A filter of the hot positions.
   std::vector<Key> keys_;

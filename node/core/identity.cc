@@ -1,7 +1,5 @@
 #include "node/core/identity.h"
 
-#include "node/ring/limits.h"
-
 namespace chord {
 namespace {
 
@@ -52,8 +50,8 @@ bool Identity::HasLivedThrough(const peer::Run& seen) const {
 
 void Identity::JoinRing(const v1::RingSettings& ring, const std::vector<Id>& tokens,
                         const NodeOptions& options) {
-  stored_.set_vnodes(options.vnodes.value_or(kDefaultVnodes));
-  stored_.set_weight(options.weight.value_or(1));
+  if (options.vnodes) stored_.set_vnodes(*options.vnodes);
+  if (options.weight) stored_.set_weight(*options.weight);
   stored_.mutable_node()->set_explicit_tokens(!options.tokens.exact.empty());
   *stored_.mutable_settings() = ring;
   stored_.mutable_node()->mutable_tokens()->Assign(tokens.begin(), tokens.end());

@@ -5,6 +5,7 @@
 #include "chord/peer/stored.pb.h"
 #include "node/core/environment.h"
 #include "node/ring/descriptor.h"
+#include "node/ring/limits.h"
 
 namespace chord {
 
@@ -27,8 +28,8 @@ class Identity {
   const v1::RingSettings& ring() const { return stored_.settings(); }
   const Descriptor& descriptor() const { return stored_.node(); }
   const std::string& previous_address() const { return previous_address_; }
-  uint32_t vnodes() const { return stored_.vnodes(); }
-  double weight() const { return stored_.weight(); }
+  uint32_t vnodes() const { return stored_.has_vnodes() ? stored_.vnodes() : kDefaultVnodes; }
+  double weight() const { return stored_.has_weight() ? stored_.weight() : 1; }
   bool outdated() const { return stored_.outdated(); }
 
   const peer::Run& run() const { return run_; }

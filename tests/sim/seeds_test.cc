@@ -21,7 +21,10 @@ TEST_P(QuickSeeds, PassAndReachEveryRarePath) {
   }
   for (const std::string_view event : kEventNames)
     EXPECT_GT(totals[std::string(event)], 0U) << event;
-  EXPECT_GT(totals["disk wiped"], 0U);
+  for (const char* path :
+       {"disk wiped", "get shared", "increment", "stale read", "watched change"}) {
+    EXPECT_GT(totals[path], 0U) << path;
+  }
   EXPECT_GT(totals["operation answered"],
             totals["operation refused"] + totals["operation unknown"]);
 }

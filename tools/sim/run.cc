@@ -37,6 +37,7 @@ NodeOptions ChooseNodeOptions(Random& random) {
   if (random.Chance(0.3)) replication.listed_tombstones = random.Below(4);
   if (random.Chance(0.5)) replication.dropped_fragments = random.Below(4);
   if (random.Chance(0.1)) replication.stamps_per_term = 100;
+  if (random.Chance(0.5)) options.fewest_hot_requests = 1;
   options.vnodes = options.tokens.count;
   return options;
 }
