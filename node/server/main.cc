@@ -120,7 +120,7 @@ absl::Status Resolve(Flags& flags) {
   node.tokens.count = *tokens;
 
   if (node.address.empty()) node.address = flags.server.listen;
-  const absl::Status status = CheckPort("--", flags.server.listen, node.address, flags.insecure);
+  absl::Status status = CheckPort("--", flags.server.listen, node.address, flags.insecure);
   RedisOptions& redis = flags.server.redis;
   if (!status.ok() || redis.listen.empty()) return status;
   if (redis.advertise.empty()) {

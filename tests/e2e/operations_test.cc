@@ -107,6 +107,7 @@ TEST_F(OperationsTest, AWatchDeliversEveryChangeToAReaderThatKeepsUp) {
   EXPECT_FALSE(watcher->Next().value().exists);
   EXPECT_TRUE(absl::IsDeadlineExceeded(watcher->Next(5s).status()));
   std::vector<Op> ops;
+  ops.reserve(300);
   for (int i = 0; i < 300; ++i)
     ops.push_back(i % 7 == 6 ? Op::Delete("k") : Op::Put("k", std::to_string(i)));
   const std::vector<OpResult> written = client->RunBatch(ops);
