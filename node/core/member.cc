@@ -218,7 +218,16 @@ void Member::CheckClock() {
   const auto living_peer = [&](NodeId node) {
     return node != ring.self() && !ring.liveness.IsDead(node);
   };
-  ring_clock_.set_alone(!ring.table().Successor(Raw(ring.self()), living_peer));
+  // A node that is merely cut off mustn't trust its clock: what it expired would count on its
+  // return.
+  const auto is_sole_voter = [&] {
+    for (size_t i = 0; i < replicator_.fragments().size(); ++i) {
+      const View& view = replicator_.fragments()[i].view;
+      if (view.voters.size() == 1 && view.HasVoter(ring.self())) return true;
+    }
+    return false;
+  };
+  ring_clock_.set_alone(!ring.table().Successor(Raw(ring.self()), living_peer) && is_sole_voter());
   if (ring_clock_.wants_samples()) {
     for (const Token& peer : ring.table().DistinctFrom(0, kPeersAsked, ring.up()))
       view_.Expect(peer.node);

@@ -12,7 +12,16 @@ constexpr uint32_t kPageKeys = 10000;
 
 }  // namespace
 
-std::optional<Duration> RangeKeeper::SettledAgo() const {
+uint64_t RangeKeeper::Epoch() {
+  for (const auto& [id, node] : router_.directory().nodes()) {
+    const auto [seen, is_new] = versions_seen_.try_emplace(id, node->version());
+    if (is_new || seen->second < node->version()) ++news_;
+    seen->second = std::max<uint64_t>(seen->second, node->version());
+  }
+  return news_ + charter_.layout().version();
+}
+
+std::optional<Duration> RangeKeeper::SettledAgo() {
   if (!settled_at_ || settled_epoch_ != Epoch() || !charter_.leads_register()) return std::nullopt;
   return surroundings_.now() - *settled_at_;
 }

@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "absl/container/btree_map.h"
 #include "node/core/charter.h"
 #include "node/ring/ranges.h"
 
@@ -26,7 +27,7 @@ class RangeKeeper {
   // Someone is waiting for the ring to settle.
   void Hurry() { hurried_ = true; }
   // How long ago the last survey began, if it found nothing to do.
-  std::optional<Duration> SettledAgo() const;
+  std::optional<Duration> SettledAgo();
 
  private:
   struct Survey {
@@ -43,7 +44,8 @@ class RangeKeeper {
     std::optional<RangeCutter> cutter;
   };
 
-  uint64_t Epoch() const { return router_.directory().generation() + charter_.layout().version(); }
+  // Grows with each change of the layout or of a node.
+  uint64_t Epoch();
   Arc ArcOf(size_t range) const;
   void Count();
   void Measure();
@@ -59,6 +61,9 @@ class RangeKeeper {
   Registry& registry_;
   const Charter& charter_;
 
+  // The directory drops cached nodes and learns them again, which is no news.
+  absl::btree_map<NodeId, uint64_t> versions_seen_;
+  uint64_t news_ = 0;
   std::optional<Survey> survey_;
   std::optional<Time> settled_at_;
   uint64_t settled_epoch_ = 0;

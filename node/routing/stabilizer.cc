@@ -153,8 +153,14 @@ void Stabilizer::Tick() {
     last_neighbour_ = NextAfter(neighbours_, last_neighbour_)->first;
     Stabilize(last_neighbour_);
   }
-  if (!needed_.empty()) {
-    last_needed_ = *NextAfter(needed_, last_needed_);
+  // A fellow replica needn't be a routing peer, and nothing else checks on it while its arc is
+  // idle.
+  absl::btree_set<NodeId> checked = needed_;
+  for (const NodeId node : pinned_) {
+    if (node != state_.self() && state_.HealthOf(node) != Health::kDown) checked.insert(node);
+  }
+  if (!checked.empty()) {
+    last_needed_ = *NextAfter(checked, last_needed_);
     if (state_.caches_whole_ring()) {
       Stabilize(last_needed_);
     } else {

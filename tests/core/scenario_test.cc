@@ -135,6 +135,38 @@ TEST_F(NodeScenario, FingersFindTheNewTokensOfANodeThatWasOnlyCached) {
   }
 }
 
+TEST_F(NodeScenario, ANodeWithAWrongClockExpiresNothingWhileItIsCutOff) {
+  options_.routing.repair_after = milliseconds(500);
+  FormRing(3);
+  std::vector<Record> keys;
+  keys.reserve(50);
+  for (int i = 0; i < 50; ++i) {
+    keys.push_back(Record::Unstamped(cluster_.partitioner.PositionOf(std::to_string(i)), "v"));
+    Step put{.action = Step::Action::kPut, .operand = keys.back()};
+    put.expiry = Step::Expiry::kAfter;
+    put.expiry_ms = Millis(std::chrono::minutes(30));
+    ASSERT_EQ(workload_.calls().Run(Request::Of(put), seconds(5)).only_outcome(), Outcome::kOk);
+  }
+  // It comes back hearing one peer, which can't outvote it, and then loses that one too.
+  Machine& wrong = cluster_.machines[0];
+  wrong.Crash();
+  wrong.wall_offset = std::chrono::hours(1);
+  for (const size_t peer : {2, 1}) {
+    cluster_.network.Cut(0, peer);
+    cluster_.network.Cut(peer, 0);
+    if (!wrong.running()) wrong.Start();
+    cluster_.scheduler.RunFor(seconds(5));
+  }
+  for (const size_t peer : {2, 1}) {
+    cluster_.network.Mend(0, peer);
+    cluster_.network.Mend(peer, 0);
+  }
+  Settle();
+  EXPECT_EQ(Count(Event::kKeyReaped), 0U);
+  for (const Record& key : keys)
+    EXPECT_EQ(workload_.calls().Run({.subject = key}, seconds(5)).record.value(), "v");
+}
+
 TEST_F(NodeScenario, ManyWhoJoinThroughSeveralSeedsAgreeOnTheirTokens) {
   options_.tokens.count = 2;
   FormRing(3);
