@@ -147,20 +147,16 @@ TEST_F(NodeScenario, ANodeWithAWrongClockExpiresNothingWhileItIsCutOff) {
     put.expiry_ms = Millis(std::chrono::minutes(30));
     ASSERT_EQ(workload_.calls().Run(Request::Of(put), seconds(5)).only_outcome(), Outcome::kOk);
   }
-  // It comes back hearing one peer, which can't outvote it, and then loses that one too.
-  Machine& wrong = cluster_.machines[0];
-  wrong.Crash();
-  wrong.wall_offset = std::chrono::hours(1);
-  for (const size_t peer : {2, 1}) {
-    cluster_.network.Cut(0, peer);
-    cluster_.network.Cut(peer, 0);
-    if (!wrong.running()) wrong.Start();
-    cluster_.scheduler.RunFor(seconds(5));
-  }
-  for (const size_t peer : {2, 1}) {
-    cluster_.network.Mend(0, peer);
-    cluster_.network.Mend(peer, 0);
-  }
+  // With every link cut, nobody takes over its arcs, so what it writes there would count later.
+  for (size_t link = 0; link < 9; ++link) cluster_.network.Cut(link / 3, link % 3);
+  cluster_.scheduler.RunFor(seconds(5));
+  cluster_.machines[0].monotonic_offset += std::chrono::hours(1);
+  cluster_.scheduler.RunFor(seconds(5));
+  // The peers' first answers are too slow to tell the time by.
+  cluster_.network.filter = [](size_t, size_t, const peer::Packet&) { return milliseconds(600); };
+  for (size_t link = 0; link < 9; ++link) cluster_.network.Mend(link / 3, link % 3);
+  cluster_.scheduler.RunFor(seconds(10));
+  cluster_.network.filter = nullptr;
   Settle();
   EXPECT_EQ(Count(Event::kKeyReaped), 0U);
   for (const Record& key : keys)
