@@ -20,8 +20,8 @@ struct BalancedRing {
   absl::flat_hash_set<Id> reserved;
 };
 
-// Gives one of the nodes, which may have none yet, this many tokens. They must fit the ring. Other
-// nodes' tokens move only if that is not enough.
+// Gives one of the nodes this many tokens, which must fit the ring. The last node may have none
+// yet. Other nodes' tokens move only if that is not enough.
 //
 // The result depends on the nodes' order, zones and tokens, and not on their ids.
 void ResizeNode(const BalancedRing& ring, Descriptor& node, size_t tokens);

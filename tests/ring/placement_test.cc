@@ -18,37 +18,46 @@ class Placement : public testing::Test {
     ring_.settings.set_partitioner("hash");
   }
 
-  // Checks the balance after the change.
-  Comparison Change(const std::function<absl::Status(Roster)>& change) {
-    const ModelRing before = ring_;
-    EXPECT_TRUE(change(ring_.roster()).ok());
-    Comparison comparison;
-    comparison.AddRing((before.nodes.empty() ? ring_ : before).Map(), ring_.Map());
-    const std::map<NodeId, Load> shares = ring_.Shares();
+  std::map<NodeId, Load> SharesWithinZones(const Comparison& comparison) {
+    std::map<NodeId, Load> shares = ring_.Shares();
     std::map<std::string, std::pair<double, double>> zones;
     for (const Descriptor* node : ring_.roster().Active()) {
       zones[node->zone()].first += comparison.After(IdOf(*node)).copies;
       zones[node->zone()].second += shares.at(IdOf(*node)).copies;
     }
     for (const Descriptor* node : ring_.roster().Active()) {
-      const Load share = shares.at(IdOf(*node));
       const auto [held, due] = zones[node->zone()];
-      EXPECT_LE(comparison.After(IdOf(*node)).copies, 1.05 * share.copies * held / due)
-          << shares.size() << " nodes";
-      EXPECT_LE(comparison.After(IdOf(*node)).leads, 1.1 * share.leads)
-          << shares.size() << " nodes";
+      shares.at(IdOf(*node)).copies *= held / due;
+    }
+    return shares;
+  }
+
+  // Checks the balance after the change.
+  Comparison Change(const std::function<absl::Status(Roster)>& change) {
+    const ModelRing before = ring_;
+    EXPECT_TRUE(change(ring_.roster()).ok());
+    Comparison comparison;
+    comparison.AddRing((before.nodes.empty() ? ring_ : before).Map(), ring_.Map());
+    const std::map<NodeId, Load> shares = SharesWithinZones(comparison);
+    for (const auto& [node, share] : shares) {
+      EXPECT_LE(comparison.After(node).copies, 1.05 * share.copies) << shares.size() << " nodes";
+      EXPECT_LE(comparison.After(node).leads, 1.1 * share.leads) << shares.size() << " nodes";
     }
     return comparison;
   }
 
-  void Join(uint32_t tokens, const std::string& zone = "") {
+  // Returns the copies that moved, as a multiple of the new node's share.
+  double MovedByJoin(uint32_t tokens, const std::string& zone) {
     Descriptor node;
     node.set_id(++last_id_);
     node.set_zone(zone);
     const Comparison join = Change([&](Roster roster) { return roster.Join(node, tokens); });
     const double copies = std::min<double>(ring_.settings.replicas(), ring_.Shares().size());
-    EXPECT_LE(join.copies_moved() * copies, 1.1 * ring_.Shares().at(IdOf(node)).copies)
-        << ring_.nodes.size() << " nodes";
+    return join.copies_moved() * copies / SharesWithinZones(join).at(IdOf(node)).copies;
+  }
+
+  void Join(uint32_t tokens, const std::string& zone = "") {
+    EXPECT_LE(MovedByJoin(tokens, zone), 1.1) << ring_.nodes.size() << " nodes";
   }
 
   NodeId Anyone() {
@@ -178,6 +187,44 @@ TEST_F(Placement, APinFollowsItsNodeUntilThatLeaves) {
   EXPECT_FALSE(ring_.roster().Move(7, NodeId{1}).ok());
   ASSERT_TRUE(ring_.roster().StartLeave(NodeId{3}, false).ok());
   EXPECT_TRUE(ring_.layout.shards().empty());
+}
+
+TEST_F(Placement, ANodeSqueezesInBetweenOnesThatHoldEveryKey) {
+  for (const uint32_t tokens : {256, 128, 64, 256, 64}) Join(tokens);
+}
+
+// The next two take minutes, so tools/soak.sh runs them.
+TEST_F(Placement, DISABLED_ManyRingsOfMixedWeightsAndZones) {
+  std::vector<double> beyond_bound;
+  for (int ring = 0; ring < 200; ++ring) {
+    Reset();
+    const int zones = ring % 5;
+    for (int i = 0; i < 12; ++i) {
+      const uint32_t tokens = 64 << random_.Below(ring % 2 == 0 ? 3 : 4);
+      const double moved =
+          MovedByJoin(tokens, zones == 0 ? "" : std::to_string(random_.Below(zones)));
+      if (moved > 1.1) beyond_bound.push_back(moved);
+    }
+    LeaveDownTo(3);
+  }
+  std::cout << "of 2,400 joins, these moved more than 1.1 times their share: "
+            << testing::PrintToString(beyond_bound) << '\n';
+  EXPECT_LT(beyond_bound.size(), 24U);
+  EXPECT_THAT(beyond_bound, testing::Each(testing::Lt(1.5)));
+}
+
+TEST_F(Placement, DISABLED_AThousandNodesOfMixedWeights) {
+  for (int i = 1; i <= 1000; ++i) {
+    const uint32_t tokens = 64 << random_.Below(3);
+    Descriptor node;
+    node.set_id(++last_id_);
+    if (i % 50 == 0) {
+      Join(tokens);
+    } else {
+      ASSERT_TRUE(ring_.roster().Join(node, tokens).ok());
+    }
+  }
+  LeaveDownTo(990);
 }
 
 TEST(Plan, ModuloMovesMostKeysAndTheRingAQuarter) {
