@@ -14,11 +14,11 @@ constexpr uint32_t kPageKeys = 10000;
 
 uint64_t RangeKeeper::Epoch() {
   for (const auto& [id, node] : router_.directory().nodes()) {
-    const auto [seen, is_new] = versions_seen_.try_emplace(id, node->version());
-    if (is_new || seen->second < node->version()) ++news_;
-    seen->second = std::max<uint64_t>(seen->second, node->version());
+    versions_seen_[id] = std::max<uint64_t>(versions_seen_[id], node->version());
   }
-  return news_ + charter_.layout().version();
+  uint64_t epoch = charter_.layout().version();
+  for (const auto& [id, version] : versions_seen_) epoch += 1 + version;
+  return epoch;
 }
 
 std::optional<Duration> RangeKeeper::SettledAgo() {

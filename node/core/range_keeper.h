@@ -63,7 +63,6 @@ class RangeKeeper {
 
   // The directory drops cached nodes and learns them again, which is no news.
   absl::btree_map<NodeId, uint64_t> versions_seen_;
-  uint64_t news_ = 0;
   std::optional<Survey> survey_;
   std::optional<Time> settled_at_;
   uint64_t settled_epoch_ = 0;

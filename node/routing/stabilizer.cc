@@ -160,11 +160,11 @@ void Stabilizer::Tick() {
     if (node != state_.self() && state_.HealthOf(node) != Health::kDown) checked.insert(node);
   }
   if (!checked.empty()) {
-    last_needed_ = *NextAfter(checked, last_needed_);
+    last_checked_ = *NextAfter(checked, last_checked_);
     if (state_.caches_whole_ring()) {
-      Stabilize(last_needed_);
+      Stabilize(last_checked_);
     } else {
-      state_.liveness.Expect(last_needed_);
+      state_.liveness.Expect(last_checked_);
     }
   }
   if (!state_.caches_whole_ring()) FixFingers();

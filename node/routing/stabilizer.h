@@ -61,7 +61,7 @@ class Stabilizer {
 
   Time next_round_;
   NodeId last_neighbour_ = NodeId::kNone;
-  NodeId last_needed_ = NodeId::kNone;
+  NodeId last_checked_ = NodeId::kNone;
   absl::btree_map<NodeId, Time> described_at_;
 
   size_t next_finger_ = 0;  // Counts through (token, bit).

@@ -27,9 +27,13 @@ class NodeScenario : public testing::Test {
     return machine;
   }
 
-  void FormRing(size_t nodes) {
+  void FormRing(size_t nodes, const std::string& partitioner = "hash") {
     Machine& founder = Join();
-    founder.Later({}, [&] { founder.node()->Init({}, [](const auto&) {}); });
+    v1::InitRequest init;
+    init.mutable_settings()->set_bits(IdSpace::kMaxBits);
+    init.mutable_settings()->set_partitioner(partitioner);
+    cluster_.partitioner = Partitioner(init.settings());
+    founder.Later({}, [&, init] { founder.node()->Init(init, [](const auto&) {}); });
     while (cluster_.machines.size() < nodes) Join();
     Settle();
   }
@@ -424,6 +428,37 @@ TEST_F(NodeScenario, ALeaderWhoseVotersAreGoneYieldsToItsFormerLearner) {
   const Fragment& stale = cluster_.machines[0].member()->replicator().fragments().At(key);
   EXPECT_EQ(stale.leader(), nullptr);
   EXPECT_GE(stale.term, learner.member()->replicator().fragments().At(key).view.stamp.term());
+}
+
+TEST_F(NodeScenario, AnOrderedRingStaysSettledWhileItsRouteCachesTurnOver) {
+  options_.tokens.count = 1;
+  options_.routing = {.successors = 1, .route_cache = 0};
+  options_.zone = "0";
+  FormRing(1, "ordered");
+  for (size_t nodes = 2; nodes <= 16; ++nodes) {
+    options_.zone = std::to_string(nodes % 7 / 3);
+    Join();
+    cluster_.scheduler.RunFor(seconds(40));
+    for (int check = 0; check < 30; ++check) {
+      ASSERT_EQ(FindImperfection(cluster_), "") << nodes << " nodes";
+      cluster_.scheduler.RunFor(milliseconds(100));
+    }
+  }
+}
+
+TEST_F(NodeScenario, AnIdleArcReplacesADeadReplicaThatIsNoRoutingPeer) {
+  options_.routing = {.successors = 3, .repair_after = seconds(1)};
+  // The node at 0 leads nearly the whole ring, with those of the other zones, at 5 and 6. They are
+  // neither its neighbours nor its fingers.
+  for (Id token = 0; token < 12; ++token) {
+    options_.tokens.exact = {token};
+    options_.zone = token == 5 ? "b" : token == 6 ? "c" : "a";
+    token == 0 ? FormRing(1) : static_cast<void>(Join());
+  }
+  Settle();
+  cluster_.scheduler.RunFor(seconds(60));
+  cluster_.machines[5].Crash(true);
+  Settle();
 }
 
 TEST_F(NodeScenario, OfTwoInitsAtOnceAtMostOneFoundsARing) {
