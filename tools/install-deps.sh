@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the Debian packages that are missing for the named groups: build (the default), test,
-# fuzz, lint or plots. This is the one place that lists them.
+# compare, fuzz, lint or plots. This is the one place that lists them.
 set -euo pipefail
 
 declare -A groups=(
@@ -10,6 +10,7 @@ declare -A groups=(
            libgoogle-perftools-dev libre2-dev util-linux"
   [test]="libgtest-dev libgmock-dev python3 python3-redis python3-grpcio python3-protobuf
           redis-server redis-tools libfaketime"
+  [compare]="python3 redis-tools"
   [fuzz]="clang libclang-rt-dev"
   [lint]="clang-format clang-tidy shellcheck git python3"
   [plots]="python3-matplotlib"

@@ -1,1 +1,1 @@
-chord_library(chord_bench SOURCES bench.cc DEPS chord_client)
+chord_library(chord_bench SOURCES bench.cc driver.cc DEPS chord_client)

@@ -27,9 +27,11 @@ absl::Status Bench(const GlobalFlags& global, const BenchOptions& options, bool 
               << fmt::format(kRow, "PHASE", "OPERATIONS", "PER SECOND", "P50 MS", "P99 MS");
   }
   const std::unique_ptr<Client> client = global.NewClient(true);
+  const Dataset data(prefix, options.value_bytes);
+  const std::unique_ptr<Driver> driver = NewLibraryDriver(*client, data);
   Json report = {{"prefix", prefix}};
   for (const auto& [name, phase] : phases) {
-    const absl::StatusOr<BenchResult> result = RunBenchPhase(*client, prefix, phase, options);
+    const absl::StatusOr<BenchResult> result = RunBenchPhase(*driver, phase, options);
     if (!result.ok()) {
       const bool wrote = phase != BenchPhase::kLoad;
       return {wrote ? absl::StatusCode::kUnknown : result.status().code(),
