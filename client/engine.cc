@@ -13,9 +13,10 @@ using std::chrono::milliseconds;
 constexpr milliseconds kTick{20};
 // Beyond a stall, before a leader is bypassed: it may only be busy.
 constexpr milliseconds kPatience{700};
-constexpr milliseconds kFetchGap{100};
+constexpr milliseconds kFetchGap{50};
 constexpr milliseconds kFetchTimeout{1000};
 constexpr size_t kMaxUnfinishedOps = 1 << 20;
+constexpr size_t kLargeBatch = 128;
 constexpr size_t kEntriesTriedAtOnce = 3;
 
 // Links each operation to the next on its key, and returns those that wait for none.
@@ -91,7 +92,8 @@ void Engine::Start(std::vector<Op> ops, std::function<void(std::vector<OpResult>
   Call* const started = call.release();  // Finish takes it back.
   for (const uint32_t index : first) unrouted_.push_back({started, index});
   // The client's own thread sends once all of its callbacks have run, which makes larger batches.
-  if (std::this_thread::get_id() != thread_.get_id()) Route(now);
+  // But a large one goes at once, so that the nodes needn't wait while the next is made.
+  if (std::this_thread::get_id() != thread_.get_id() || unrouted_.size() >= kLargeBatch) Route(now);
 }
 
 void Engine::Finish(OpRef op) {

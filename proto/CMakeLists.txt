@@ -33,7 +33,6 @@ chord_proto(chord_api_proto PROTOS chord/v1/ring chord/v1/kv chord/v1/admin)
 chord_proto(chord_api_grpc GRPC PROTOS chord/v1/kv chord/v1/admin DEPS chord_api_proto)
 chord_proto(chord_peer_proto DEPS chord_api_proto
   PROTOS chord/peer/routing chord/peer/replication chord/peer/peer chord/peer/stored)
-chord_proto(chord_peer_grpc GRPC PROTOS chord/peer/peer DEPS chord_peer_proto)
 chord_proto(chord_health_proto ROOT ${GRPC_PROTO_DIR} PROTOS grpc/health/v1/health)
 chord_proto(chord_health_grpc GRPC ROOT ${GRPC_PROTO_DIR} PROTOS grpc/health/v1/health
   DEPS chord_health_proto)

@@ -50,8 +50,8 @@ endforeach()
 add_test(NAME clients.install COMMAND npm ci --no-audit --no-fund --ignore-scripts
   WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/node)
 set_tests_properties(clients.install PROPERTIES FIXTURES_SETUP npm LABELS clients)
-foreach(suite abuse_test.Abuse abuse_test.HotKey commands_test.AgainstRedis commands_test.Expiry commands_test.OurOwn
-              commands_test.Ordered
+foreach(suite abuse_test.Abuse abuse_test.HotKey abuse_test.PeerPort load_test.Load
+              commands_test.AgainstRedis commands_test.Expiry commands_test.OurOwn commands_test.Ordered
               commands_test.PublishedCases clients_test.ClusterOnSecondPort
               clients_test.ClusterRedirecting clients_test.Grpc clients_test.Plain
               clients_test.PlainOnSlots clients_test.Topology)

@@ -99,7 +99,27 @@ void Dispatcher::Run(Request request, bool from_peer, Callback done) {
   if (slot == nullptr) return done({.outcome = Outcome::kOverloaded});
   slot->done = std::move(done);
   slot->from_peer = from_peer;
-  TryHere(*slot);
+  if (slot->request.kind != RequestKind::kGet || !replicator_.Foresee(slot->request.position()))
+    return TryHere(*slot);
+  Enter(*slot, State::kChecking);
+  AfterChecks([this, slot](Round round) { OnChecked(*slot, round); });
+}
+
+void Dispatcher::AfterChecks(std::function<void(Round)> ready) {
+  has_work_ = true;
+  checking_.emplace_back(replicator_.round(), std::move(ready));
+}
+
+void Dispatcher::OnChecked(Slot& slot, Round round) {
+  Record record = replicator_.Read(slot.request.position(), round);
+  if (!record) return TryHere(slot);
+  Finish(slot, Result::OfGet(std::move(record)));
+}
+
+Record Dispatcher::Read(PositionView position, Round round) {
+  Record record = replicator_.Read(position, round);
+  if (record) hot_keys_.Note(position, position.size(), true);
+  return record;
 }
 
 void Dispatcher::TryHere(Slot& slot) {
@@ -110,6 +130,10 @@ void Dispatcher::TryHere(Slot& slot) {
 
 Dispatcher::Mail Dispatcher::Flush() {
   has_work_ = false;
+  for (const Round answered = replicator_.AnsweredThrough();
+       !checking_.empty() && checking_.front().first <= answered; checking_.pop_front()) {
+    checking_.front().second(checking_.front().first);
+  }
   replicator_.TakeAnswers(answers_);
   for (Answer& answer : answers_) {
     Slot* slot = Find(answer.ticket, State::kLocal);

@@ -28,6 +28,11 @@ class Dispatcher {
   Dispatcher(Surroundings& surroundings, Router& router, ChordView& view, Replicator& replicator);
 
   void Submit(Request request, Callback done);
+  // For gets that need no request; GetRun puts these together. `ready` runs within Flush.
+  bool Foresee(PositionView position) { return !closed_ && replicator_.Foresee(position); }
+  void AfterChecks(std::function<void(Round)> ready);
+  Record Read(PositionView position, Round round);
+
   // Makes requests from clients fail, unapplied, instead of starting or waiting.
   void Close() { closed_ = true; }
 
@@ -37,7 +42,9 @@ class Dispatcher {
   // Handles the replicator's answers, and returns the messages to send.
   Mail Flush();
 
-  bool idle() const { return free_.size() == slots_.size() && coalescer_.idle(); }
+  bool idle() const {
+    return free_.size() == slots_.size() && coalescer_.idle() && checking_.empty();
+  }
   // Whether Flush has started requests that the replicator must see in this turn.
   bool has_work() const { return has_work_; }
   const HotKeys& hot_keys() const { return hot_keys_; }
@@ -52,7 +59,15 @@ class Dispatcher {
     bool found_view = false;  // A node in the key's view has answered.
     int repeats = 0;
   };
-  enum class State : uint8_t { kFree, kLocal, kLookingUp, kProbing, kForwarded, kResting };
+  enum class State : uint8_t {
+    kFree,
+    kChecking,
+    kLocal,
+    kLookingUp,
+    kProbing,
+    kForwarded,
+    kResting
+  };
   struct Slot {
     State state = State::kFree;
     uint32_t index = 0;
@@ -79,6 +94,7 @@ class Dispatcher {
   void Finish(Slot& slot, Result result);
 
   void TryHere(Slot& slot);
+  void OnChecked(Slot& slot, Round round);
   void Redirect(PositionView position, peer::ForwardedResult& result);
   void FollowRedirect(Slot& slot, const peer::ForwardedResult& redirect);
   void TryNext(Slot& slot);
@@ -107,6 +123,7 @@ class Dispatcher {
   size_t bytes_ = 0;
   uint64_t last_attempt_;
   bool closed_ = false;
+  std::deque<std::pair<Round, std::function<void(Round)>>> checking_;
   std::vector<Answer> answers_;
   std::map<NodeId, Outgoing> outgoing_;
   Mail full_;

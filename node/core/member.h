@@ -49,6 +49,9 @@ class Member {
   }
   // Speeds up requests that are about to be submitted.
   void Prefetch(const std::vector<Request>& requests) { surroundings_.store.PrefetchFor(requests); }
+  void Prefetch(std::span<const PositionView> positions) {
+    surroundings_.store.Prefetch(positions);
+  }
   void Scan(RingScan scan, Dispatcher::Callback done) {
     ScanRing(dispatcher_, view_, surroundings_.clock, std::move(scan), std::move(done));
   }
@@ -70,7 +73,7 @@ class Member {
     return router_.directory().generation() + health_changes_ + charter_.layout().version();
   }
   const Router& router() const { return router_; }
-  const Dispatcher& dispatcher() const { return dispatcher_; }
+  Dispatcher& dispatcher() { return dispatcher_; }
   const Replicator& replicator() const { return replicator_; }
 
  private:

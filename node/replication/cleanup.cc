@@ -105,6 +105,7 @@ bool Cleanup::MergePair(Fragment& lower, Fragment& upper) {
     // Raising a term is always safe, and without a view it disturbs nobody.
     if (!lower.view.voters.empty()) return false;
     lower.term = upper.term = std::max(lower.term, upper.term);
+    ++context_.standing;
     context_.Save(lower);
   }
   lower.follower()->swept_to = upper.arc.end;

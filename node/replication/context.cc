@@ -32,7 +32,8 @@ Context::Context(NodeId self_id, uint64_t boot, size_t replica_count,
       store(node_store),
       ring(ring_view),
       fragments(Fragment{.arc = Arc::WholeRing()}),
-      round(boot << kRoundBitsPerRun) {
+      round((boot << kRoundBitsPerRun) + 1),
+      standing(round) {
   const Position prefix = RecordPosition("");
   for (const Record& record : store.local_records()) {
     if (!record.position().starts_with(prefix)) continue;
@@ -110,6 +111,7 @@ Follower& Context::Follow(Fragment& fragment, Term term, NodeId leader) {
   }
   if (term > fragment.term) {
     fragment.term = term;
+    ++standing;
     Save(fragment);
   }
   Touch(fragment);

@@ -72,6 +72,7 @@ struct Context {
   // The one that is being gathered. Each run starts above all earlier ones, since a replica's slow
   // disk may release an answer long after the run that asked is gone.
   Round round;
+  uint64_t standing;  // See Checks.
   Lsn last_change = 0;
   Time last_request_at;
   uint64_t handover_bytes = 0;

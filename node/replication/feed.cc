@@ -10,8 +10,11 @@ namespace {
 using std::chrono::milliseconds;
 
 constexpr milliseconds kSlowAck{100};
+// A peer that is this late is pinged, which starts the clock on taking it for down.
+constexpr milliseconds kLateAck{30};
 constexpr size_t kMissedKeyOverhead = 48;
 constexpr size_t kFewWaiters = 2;
+constexpr size_t kLookAhead = 8;
 constexpr size_t kMostLoads = 256;
 
 }  // namespace
@@ -226,6 +229,7 @@ void Feed::OnAck(NodeId from, const peer::Ack& ack) {
         if (refused || !claim.arc.Covers(fragment.arc)) return;
         member.view = std::max(member.view, claim.stamp);
         member.confirmed = batch.round;
+        member.standing = ack.standing();
         ReleaseReads(context_, fragment);
         if (!fragment.leader()->calm) context_.Touch(fragment);
       });
@@ -238,6 +242,7 @@ void Feed::AcknowledgeRecords(NodeId from, const Batch& batch, const peer::Ack& 
   std::vector<std::pair<Fragment*, InFlightKey>> crowded;
   auto refused = ack.refused_records().begin();
   for (size_t i = 0; i < batch.records.size(); ++i) {
+    batch.records[std::min(i + kLookAhead, batch.records.size() - 1)].first.Prefetch(1);
     const auto& [record, term] = batch.records[i];
     const bool stored = refused == ack.refused_records().end() || *refused != i;
     if (!stored) ++refused;
@@ -320,7 +325,7 @@ void Feed::OnRingChanged() {
 void Feed::Tick() {
   for (auto& [node, channel] : channels_) {
     if (node == context_.self || channel.sent.empty()) continue;
-    if (context_.now() - channel.sent.front().sent_at > kSlowAck) context_.ring.Expect(node);
+    if (context_.now() - channel.sent.front().sent_at > kLateAck) context_.ring.Expect(node);
     // If the last Append was lost, only the answer to a later one can show it.
     if (context_.now() - channel.sent.back().sent_at > kSlowAck) channel.nudge = true;
   }

@@ -31,10 +31,11 @@ struct Progress {
   NodeId node = NodeId::kNone;
   Round joined = 0;  // Acknowledgements of earlier rounds don't count.
 
-  Stamp view;           // The newest view that it has acknowledged.
-  Stamp announced;      // The newest that is on its way.
-  Round confirmed = 0;  // The latest round in which it acknowledged a claim.
-  Round asked = 0;      // The latest round in which it was sent one.
+  Stamp view;             // The newest view that it has acknowledged.
+  Stamp announced;        // The newest that is on its way.
+  Round confirmed = 0;    // The latest round in which it acknowledged a claim.
+  uint64_t standing = 0;  // What it gave with that acknowledgement; 0 for nothing.
+  Round asked = 0;        // The latest round in which it was sent one.
 
   // Below this position, it was sent all that it takes to equal the leader, except `missed`.
   Position equal_to;
@@ -162,7 +163,9 @@ struct Leader {
   Round read_round = 0;  // A quorum is asked to confirm this round,
   Round poll_round = 0;  // and all members this one.
   Round read_round_at_tick = 0;
-  Round barrier = 0;  // When the voters last changed, or the last key was settled.
+  Round checked_round = 0;    // A quorum is sent a check in this round,
+  Round confirmed_round = 0;  // and has answered those of this one.
+  Round barrier = 0;          // When the voters last changed, or the last key was settled.
 
   std::map<Record, InFlight, ByPosition> in_flight;
   std::deque<Pending> reads;  // By round.
@@ -183,6 +186,9 @@ struct Leader {
   // No deadline comes before this, apart from what `reaping` has yet to reach. 0 if unknown.
   UnixMs first_expiry = 0;
   std::optional<Reaping> reaping;
+
+  // Without a quorum in sight, a write that isn't begun can still be refused cleanly.
+  bool serves() const { return established && quorum_up && !hand_over; }
 
   Progress* Find(NodeId node) {
     const auto found = absl::c_find_if(members, [node](const auto& m) { return m.node == node; });

@@ -16,8 +16,7 @@ bool Operations::MustWait(Fragment& fragment, const Request& request) {
   }
   const Leader* leader = fragment.leader();
   if (leader == nullptr) return true;
-  // Without a quorum in sight, a write that isn't begun can still be refused cleanly.
-  if (!leader->established || !leader->quorum_up || leader->hand_over) return true;
+  if (!leader->serves()) return true;
   if (request.has_ttl() && context_.ring.WallTime().earliest == 0) return true;
   if (request.spans_keys() && request.position() >= leader->settled_to) return true;
   return (request.writes() || request.kind == RequestKind::kClear) && !HasRoom(fragment);
@@ -42,9 +41,9 @@ void Operations::Execute(Request request, Record current) {
   context_.Watch(fragment);
 
   if (request.kind == RequestKind::kPut) {
-    const Stamp stamp = Context::NextStamp(fragment);
-    Record record(Record::Kind::kValue, request.position(), request.subject.value(), stamp, stamp,
-                  request.ttl_ms == 0 ? kNever : context_.ring.WallTime().latest + request.ttl_ms);
+    Record record = request.subject.Stamped(
+        Context::NextStamp(fragment),
+        request.ttl_ms == 0 ? kNever : context_.ring.WallTime().latest + request.ttl_ms);
     return Write(fragment, std::move(request), {.record = std::move(record)});
   }
   if (request.spans_keys()) return Scan(fragment, request);
@@ -89,8 +88,7 @@ void Operations::Decide(Fragment& fragment, Request request, Record current) {
   if (request.kind == RequestKind::kWatch) {
     return Watch(fragment, std::move(request), std::move(current));
   }
-  const Outcome outcome = current.live() ? Outcome::kOk : Outcome::kNotFound;
-  Read(fragment, std::move(request), {.outcome = outcome, .record = std::move(current)});
+  Read(fragment, std::move(request), Result::OfGet(std::move(current)));
 }
 
 void Operations::Update(Fragment& fragment, Request request, Record current) {

@@ -28,19 +28,24 @@ bool Replica::Follows(const Arc& arc, Term term) const {
 }
 
 void Replica::OnAppend(NodeId from, const peer::Append& append) {
-  std::optional<std::vector<Record>> records = Record::ParseAll(append.records());
+  const auto records = Record::Split(append.records());
   if (!records || std::ssize(*records) != append.terms_size()) return;
 
   peer::Ack& ack = *context_.outbox.OnceDurable(from).add_acks();
   ack.set_round(append.round());
   for (int i = 0; i < append.claims_size(); ++i) OnClaim(from, append.claims(i), i, ack);
 
-  context_.store.PrefetchFor(*records);
+  ack.set_standing(context_.standing);
+  std::vector<PositionView> positions;
+  positions.reserve(records->size());
+  for (const std::string_view record : *records)
+    positions.push_back(Record::PositionIn(record.data()));
+  context_.store.Prefetch(positions);
+  // Made one by one, each takes the memory of the record that the last one replaced.
   for (int i = 0; i < append.terms_size(); ++i) {
-    Record& record = (*records)[i];
-    if (record.position() < kLocalSpace &&
-        Follows(context_.fragments.At(record.position()), append.terms(i))) {
-      context_.Put(std::move(record));
+    if (positions[i] < kLocalSpace &&
+        Follows(context_.fragments.At(positions[i]), append.terms(i))) {
+      context_.Put(Record::Copy((*records)[i]));
     } else {
       ack.add_refused_records(i);
     }
@@ -72,6 +77,12 @@ void Replica::OnClaim(NodeId from, const peer::Claim& claim, uint32_t index, pee
     Encode(piece, refusal.mutable_arc());
     refusal.set_term(fragment->term);
   }
+}
+
+void Replica::OnCheck(NodeId from, Round round) {
+  peer::Checked& checked = *context_.outbox.To(from).mutable_checked();
+  checked.set_round(round);
+  checked.set_standing(context_.standing);
 }
 
 void Replica::OnFetch(NodeId from, const peer::Fetch& fetch) {

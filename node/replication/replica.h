@@ -11,6 +11,7 @@ class Replica {
   explicit Replica(Context& context) : context_(context) {}
 
   void OnAppend(NodeId from, const peer::Append& append);
+  void OnCheck(NodeId from, Round round);
   void OnFetch(NodeId from, const peer::Fetch& fetch);
   void OnCompare(NodeId from, const peer::Compare& compare);
   void OnDrop(NodeId from, const peer::Drop& drop);

@@ -15,6 +15,7 @@ Replicator::Replicator(NodeId self, uint64_t boot, size_t replicas,
       elections_(context_),
       feed_(context_),
       operations_(context_, feed_),
+      checks_(context_),
       sync_(context_, feed_, operations_),
       steering_(context_, elections_),
       cleanup_(context_, feed_),
@@ -31,7 +32,12 @@ void Replicator::FoundRing() {
 void Replicator::Receive(NodeId from, const peer::Replication& message) {
   // The Append goes first: what follows may rely on the state that it brings.
   if (message.has_append()) replica_.OnAppend(from, message.append());
-  for (const auto& ack : message.acks()) feed_.OnAck(from, ack);
+  if (message.has_check()) replica_.OnCheck(from, message.check());
+  if (message.has_checked()) checks_.OnChecked(from, message.checked());
+  for (const auto& ack : message.acks()) {
+    checks_.OnStanding(from, ack.standing());
+    feed_.OnAck(from, ack);
+  }
   for (const auto& fetch : message.fetches()) replica_.OnFetch(from, fetch);
   for (const auto& fetched : message.fetched()) operations_.OnFetched(from, fetched);
   for (const auto& compare : message.compares()) replica_.OnCompare(from, compare);
@@ -46,6 +52,7 @@ void Replicator::Receive(NodeId from, const peer::Replication& message) {
 
 void Replicator::OnPeerLost(NodeId node) {
   feed_.OnPeerLost(node);
+  checks_.OnPeerLost(node);
   for (size_t i = 0; i < context_.fragments.size(); ++i) {
     Fragment& fragment = context_.fragments[i];
     if (Follower* follower = fragment.follower(); follower != nullptr && follower->leader == node) {
@@ -91,6 +98,7 @@ bool Replicator::IsUrgent(const Fragment& fragment) const {
 Outbox::Mail Replicator::Flush() {
   if (std::exchange(ring_changed_, false)) {
     feed_.OnRingChanged();
+    checks_.OnRingChanged();
     sync_.OnRingChanged();
     for (size_t i = 0; i < context_.fragments.size(); ++i) {
       Fragment& fragment = context_.fragments[i];
@@ -100,6 +108,7 @@ Outbox::Mail Replicator::Flush() {
     }
   }
   ReviewDue();
+  checks_.Flush();
   feed_.Flush();
   Outbox::Mail mail = context_.outbox.Take(context_.store);
   std::erase_if(mail, [this](const auto& item) {
@@ -111,7 +120,7 @@ Outbox::Mail Replicator::Flush() {
 
 bool Replicator::has_work() const {
   return ring_changed_ || !context_.reviews_due.empty() || !context_.claims_due.empty() ||
-         !context_.answers.empty();
+         !context_.answers.empty() || checks_.has_work();
 }
 
 void Replicator::ReviewDue() {

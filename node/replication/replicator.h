@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "absl/container/btree_set.h"
+#include "node/replication/checks.h"
 #include "node/replication/cleanup.h"
 #include "node/replication/context.h"
 #include "node/replication/elections.h"
@@ -30,10 +31,18 @@ class Replicator {
   void FoundRing();
 
   void Submit(Request request) {
-    if (request.kind <= RequestKind::kUpdate && request.position() >= kUserSpace)
-      context_.last_request_at = context_.now();
+    if (request.kind <= RequestKind::kUpdate) NoteRequest(request.position());
     operations_.Submit(std::move(request));
   }
+  // The quick way to read; see Checks.
+  bool Foresee(PositionView position) {
+    NoteRequest(position);
+    return checks_.Foresee(position);
+  }
+  Round round() const { return context_.round; }
+  Round AnsweredThrough() { return checks_.AnsweredThrough(); }
+  Record Read(PositionView position, Round round) { return checks_.Read(position, round); }
+
   void Receive(NodeId from, const peer::Replication& message);
 
   // The peer is down, or has restarted.
@@ -62,6 +71,9 @@ class Replicator {
   void AddPeers(absl::btree_set<NodeId>& peers) const;
 
  private:
+  void NoteRequest(PositionView position) {
+    if (position.starts_with(kUserSpace)) context_.last_request_at = context_.now();
+  }
   bool IsUrgent(const Fragment& fragment) const;
   void ReviewDue();
   void Review(Fragment& fragment);
@@ -73,6 +85,7 @@ class Replicator {
   Elections elections_;
   Feed feed_;
   Operations operations_;
+  Checks checks_;
   Sync sync_;
   Steering steering_;
   Cleanup cleanup_;

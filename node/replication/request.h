@@ -71,6 +71,11 @@ struct Result {
   std::vector<StepResult> steps;
   Stamp as_of;
 
+  static Result OfGet(Record record) {
+    return {.outcome = record.live() ? Outcome::kOk : Outcome::kNotFound,
+            .record = std::move(record)};
+  }
+
   // For a request that was made of one step.
   StepResult OnlyStep() const;
   Outcome only_outcome() const { return steps.empty() ? outcome : steps.front().outcome; }

@@ -20,11 +20,13 @@ void MergeLeaders(Leader& lower, Leader& upper, const Arc& upper_arc, Round roun
     const Progress& other = upper.Of(member.node);
     member.view = std::min(member.view, other.view);
     member.confirmed = std::min(member.confirmed, other.confirmed);
+    if (member.standing != other.standing) member.standing = 0;
     member.joined = std::max(member.joined, other.joined);
     member.repaired = std::max(member.repaired, other.repaired);
     member.equal_to = upper_arc.end;
   }
   lower.poll_round = round;
+  lower.checked_round = lower.confirmed_round = 0;
   lower.barrier = std::max(lower.barrier, upper.barrier);
   lower.settled_to = upper_arc.end;
   lower.in_flight.merge(upper.in_flight);

@@ -9,7 +9,7 @@ using std::chrono::milliseconds;
 using std::chrono::seconds;
 
 constexpr milliseconds kPingGap{150};
-constexpr milliseconds kOwnStall{300};
+constexpr milliseconds kOwnStall{200};
 constexpr seconds kSlowestRetry{15};
 constexpr seconds kForgetAfter{20};
 

@@ -14,7 +14,7 @@ struct RoutingOptions {
   size_t route_cache = 4096;
   Duration stabilize_every = std::chrono::milliseconds(500);
   // A peer that answers no ping for this long is down.
-  Duration peer_timeout = std::chrono::seconds(1);
+  Duration peer_timeout = std::chrono::milliseconds(500);
   // A peer that is down for this long is dead.
   Duration repair_after = std::chrono::seconds(60);
 };

@@ -13,6 +13,13 @@ constexpr size_t kResponseBytes = 1 << 20;
 constexpr size_t kPrefetchedAtOnce = 128;
 constexpr size_t kResultOverhead = 24;
 
+bool IsPlainGet(const v1::Operation& operation) {
+  return operation.kind() == v1::Operation::GET && !operation.stale() &&
+         operation.key().size() <= kMaxKeyBytes && operation.value().empty() &&
+         operation.condition_case() == v1::Operation::CONDITION_NOT_SET &&
+         operation.expiry_case() == v1::Operation::EXPIRY_NOT_SET;
+}
+
 }  // namespace
 
 BatchStream::BatchStream(Host& host, v1::KeyValue::AsyncService& service, Set& open)
@@ -49,11 +56,17 @@ void BatchStream::OnRead(bool ok) {
   const Duration timeout = request_.timeout_ms() == 0
                                ? kDefaultTimeout
                                : std::chrono::milliseconds(request_.timeout_ms());
+  const auto gets = std::make_shared<Gets>(Gets{.deadline = host_.loop.now() + timeout});
+  gets->ids.reserve(request_.operations_size());
   bool reusable = true;
   for (const v1::Operation& operation : request_.operations()) {
     reusable = reusable &&
                operation.key().size() + operation.value().size() + operation.if_value().size() <
                    kLargestReusedValue;
+    if (member.ok() && IsPlainGet(operation) && gets->run.Add(**member, operation.key())) {
+      gets->ids.push_back(operation.id());
+      continue;
+    }
     absl::StatusOr<Request> request =
         !member.ok() ? member.status()
                      : ToRequest((*member)->partitioner(), operation.kind(), operation);
@@ -63,25 +76,43 @@ void BatchStream::OnRead(bool ok) {
                         .cause = request.status()});
       continue;
     }
-    request->deadline = host_.loop.now() + timeout;
+    request->deadline = gets->deadline;
     request->ticket = operation.id();
     requests_.push_back(std::move(*request));
     if (requests_.size() == kPrefetchedAtOnce) StartAll(**member);
   }
   if (!requests_.empty()) StartAll(**member);
+  if (!gets->run.empty()) StartGets(**member, gets);
   if (!reusable) request_ = {};
 }
 
 void BatchStream::StartAll(Member& member) {
   member.Prefetch(requests_);
-  for (Request& request : requests_) {
-    if (waiting_.empty() && HasRoom()) {
-      Start(member, std::move(request));
-    } else {
-      waiting_.push_back(std::move(request));
-    }
-  }
+  for (Request& request : requests_) StartOrQueue(member, std::move(request));
   requests_.clear();
+}
+
+void BatchStream::StartOrQueue(Member& member, Request request) {
+  if (waiting_.empty() && HasRoom()) return Start(member, std::move(request));
+  waiting_.push_back(std::move(request));
+}
+
+void BatchStream::StartGets(Member& member, const std::shared_ptr<Gets>& gets) {
+  running_ += gets->ids.size();
+  gets->run.Start(
+      member,
+      [this, &member, gets](size_t index, Record record) {
+        --running_;
+        if (!record || !HasRoom()) {
+          return StartOrQueue(member, {.subject = Record::Absent(gets->run[index]),
+                                       .deadline = gets->deadline,
+                                       .ticket = gets->ids[index]});
+        }
+        ready_.push_back({.id = gets->ids[index],
+                          .result = Result::OfGet(std::move(record)),
+                          .shape = Ready::Shape::kValue});
+      },
+      [this] { Wake(); });
 }
 
 bool BatchStream::HasRoom() const {
@@ -91,10 +122,6 @@ bool BatchStream::HasRoom() const {
 void BatchStream::OnWritten(bool ok) {
   writing_ = false;
   output_failed_ = output_failed_ || !ok;
-  for (; !waiting_.empty() && HasRoom() && !output_failed_ && !host_.closing();
-       waiting_.pop_front()) {
-    Start(**host_.Serving(), std::move(waiting_.front()));
-  }
   Wake();
 }
 
@@ -140,6 +167,10 @@ void BatchStream::Proceed() {
   if (output_failed_) ready_.clear();
   if (output_failed_ || host_.closing()) waiting_.clear();
   if (!writing_ && !ready_.empty()) Write();
+  for (; !waiting_.empty() && HasRoom(); waiting_.pop_front()) {
+    Start(**host_.Serving(), std::move(waiting_.front()));
+    host_.loop.Hurry();
+  }
 
   input_ended_ = input_ended_ || output_failed_ || host_.closing();
   if (!input_ended_ && !reading_ && waiting_.empty() && running_ + ready_.size() < kMaxUnanswered &&
@@ -148,7 +179,7 @@ void BatchStream::Proceed() {
     stream_.Read(&request_, &on_read_);
   }
   // OK promises that whatever got no result was not applied.
-  if (input_ended_ && running_ == 0 && !writing_) {
+  if (input_ended_ && running_ == 0 && ready_.empty() && !writing_) {
     finishing_ = writing_ = true;
     stream_.Finish(output_failed_ ? grpc::Status::CANCELLED : grpc::Status::OK, &on_written_);
   }

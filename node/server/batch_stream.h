@@ -4,6 +4,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "chord/v1/kv.grpc.pb.h"
+#include "node/core/get_run.h"
 #include "node/server/host.h"
 
 namespace chord {
@@ -30,10 +31,18 @@ class BatchStream {
     absl::Status cause;  // Of a refusal.
   };
 
+  struct Gets {
+    GetRun run;
+    std::vector<uint64_t> ids;
+    Time deadline;
+  };
+
   void OnAccepted(bool ok);
   void OnRead(bool ok);
   bool HasRoom() const;
   void StartAll(Member& member);
+  void StartOrQueue(Member& member, Request request);
+  void StartGets(Member& member, const std::shared_ptr<Gets>& gets);
   void OnWritten(bool ok);
   void Start(Member& member, Request request);
   void Proceed();

@@ -1,54 +1,135 @@
 #include "node/server/event_loop.h"
 
-namespace chord {
+#include <asio.hpp>
+#include <thread>
 
-EventLoop::EventLoop(std::unique_ptr<grpc::ServerCompletionQueue> queue, Clock& clock)
-    : queue_(std::move(queue)), clock_(clock) {
+#include "absl/container/inlined_vector.h"
+
+namespace chord {
+namespace {
+
+// However much keeps arriving, the node must get its turn to answer.
+constexpr std::chrono::milliseconds kLongestGathering{2};
+
+}  // namespace
+
+struct EventLoop::Io {
+  asio::io_context context{1};
+  asio::executor_work_guard<asio::io_context::executor_type> work = asio::make_work_guard(context);
+  asio::steady_timer timer{context};
+};
+
+EventLoop::EventLoop(std::unique_ptr<grpc::ServerCompletionQueue> queue)
+    : queue_(std::move(queue)), io_(std::make_unique<Io>()) {
   SetClock();
 }
+
+EventLoop::~EventLoop() = default;
+
+asio::io_context& EventLoop::io() { return io_->context; }
 
 void EventLoop::SetClock() {
   clock_ = {.now = MonotonicNow(),
             .wall = Millis(std::chrono::duration_cast<Duration>(
                 std::chrono::system_clock::now().time_since_epoch()))};
-  if (on_clock_set) on_clock_set();
+  if (hooks_ != nullptr && hooks_->on_clock_set) hooks_->on_clock_set();
+}
+
+void EventLoop::ServeQueue() {
+  std::thread([this] {
+    bool ok = false;
+    for (void* tag = nullptr; queue_->Next(&tag, &ok);) {
+      const Time until = MonotonicNow() + kLongestGathering;
+      absl::InlinedVector<std::pair<Completion*, bool>, 4> completions;
+      for (auto* completion = static_cast<Completion*>(tag); completion != nullptr;) {
+        completions.emplace_back(completion, ok);
+        completion = MonotonicNow() < until ? NextCompletion(*queue_, Duration(), ok) : nullptr;
+      }
+      Dispatch([completions = std::move(completions)] {
+        for (const auto& [completion, succeeded] : completions) (*completion)(succeeded);
+      });
+    }
+  }).detach();
+}
+
+void EventLoop::RunUntil(const std::function<bool()>& done, const Hooks& hooks) {
+  hooks_ = &hooks;
+  done_ = &done;
+  for (FinishTurn(); !done(); FinishTurn()) {
+    home_is_awake_ = false;
+    home_turn_.unlock();
+    io_->context.run_one();
+    Enter();
+    while (MonotonicNow() - clock_.now < kLongestGathering && io_->context.poll_one() > 0) {
+    }
+  }
+  hooks_ = nullptr;
+}
+
+void EventLoop::Enter() {
+  if (home_turn_.owns_lock()) return;
+  home_is_awake_ = true;
+  home_turn_.lock();
+  SetClock();
 }
 
 void EventLoop::Post(std::function<void()> work) {
   {
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard lock(posted_mutex_);
     posted_.push_back(std::move(work));
-    if (posted_.size() > 1) return;
   }
-  alarm_.Set(queue_.get(), gpr_inf_past(GPR_CLOCK_MONOTONIC), &on_alarm_);
+  WakeHome();
 }
 
-void EventLoop::RunPosted() {
-  std::vector<std::function<void()>> posted;
-  {
-    const std::lock_guard lock(mutex_);
-    posted.swap(posted_);
-  }
-  for (std::function<void()>& work : posted) std::exchange(work, nullptr)();
-}
-
-void EventLoop::Poll(Time wake) {
-  // However much keeps arriving, the node must get its turn to answer.
-  constexpr std::chrono::milliseconds kLongestTurn{2};
-  bool ok = false;
-  Completion* completion = NextCompletion(
-      *queue_, hurry_ || !deferred_.empty() ? Duration() : wake - MonotonicNow(), ok);
+void EventLoop::Dispatch(std::function<void()> work) {
+  std::unique_lock turn(turn_, std::defer_lock);
+  if (home_is_awake_ || !turn.try_lock()) return Post(std::move(work));
   SetClock();
-  while (completion != nullptr) {
-    (*completion)(ok);
-    if (MonotonicNow() - clock_.now > kLongestTurn) return;
-    completion = NextCompletion(*queue_, Duration(), ok);
+  {
+    // Behind what this thread has posted before.
+    const std::lock_guard lock(posted_mutex_);
+    posted_.push_back(std::move(work));
   }
+  FinishTurn();
+  if ((*done_)()) WakeHome();
 }
 
-void EventLoop::RunDeferred() {
+void EventLoop::WakeHome() {
+  if (!wake_is_posted_.exchange(true))
+    asio::post(io_->context, [this] { wake_is_posted_ = false; });
+}
+
+void EventLoop::FinishTurn() {
+  {
+    const std::lock_guard lock(posted_mutex_);
+    running_.swap(posted_);
+  }
+  for (std::function<void()>& work : running_) std::exchange(work, nullptr)();
+  running_.clear();
   hurry_ = false;
-  for (const std::function<void()>& work : std::exchange(deferred_, {})) work();
+  WakeAt(hooks_->advance());
+  running_.swap(deferred_);
+  for (const std::function<void()>& work : running_) work();
+  running_.clear();
+  if (hurry_ || !deferred_.empty()) WakeHome();
+}
+
+void EventLoop::WakeAt(Time time) {
+  if (time >= wake_at_) return;
+  wake_at_ = time;
+  io_->timer.expires_after(time - MonotonicNow());
+  io_->timer.async_wait([this](std::error_code cancelled) {
+    Enter();
+    if (!cancelled) wake_at_ = Time::max();
+  });
+}
+
+void EventLoop::After(Duration delay, std::function<void()> work) {
+  const auto timer = std::make_shared<asio::steady_timer>(io_->context, delay);
+  timer->async_wait([this, timer, work = std::move(work)](std::error_code) {
+    Enter();
+    work();
+  });
 }
 
 }  // namespace chord

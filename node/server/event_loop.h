@@ -1,55 +1,88 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <vector>
 
-#include "grpcpp/alarm.h"
 #include "grpcpp/completion_queue.h"
 #include "node/ring/basics.h"
 #include "node/rpc/channel.h"
 
+namespace asio {
+class io_context;
+}
+
 namespace chord {
 
-// The one thread that runs the node and all its network traffic, in turns. Whatever arrives
-// together is handled in one turn, which is where batching comes from.
+// Runs the node and its front ends in turns, one at a time. Whatever arrives together is handled in
+// one turn, which is where batching comes from. "On the loop" means in a turn.
+//
+// Waking a thread takes longer than most turns do. So while the loop's home thread, which waits on
+// the sockets, has nothing to do, a thread that brings work takes the turn itself.
 class EventLoop {
  public:
-  EventLoop(std::unique_ptr<grpc::ServerCompletionQueue> queue, Clock& clock);
+  struct Hooks {
+    std::function<void()> on_clock_set;
+    // Ends each turn, and says by when the next is due.
+    std::function<Time()> advance;
+  };
+
+  // The calling thread is its home, and is on the loop except inside RunUntil.
+  explicit EventLoop(std::unique_ptr<grpc::ServerCompletionQueue> queue);
+  ~EventLoop();
 
   grpc::ServerCompletionQueue& queue() { return *queue_; }
+  asio::io_context& io();
   Time now() const { return clock_.now; }
   const Clock& clock() const { return clock_; }
 
-  // Runs `work` on the loop. May be called from any thread.
-  void Post(std::function<void()> work);
+  // Starts a thread that takes the queue's completions to the loop for as long as the process runs.
+  void ServeQueue();
+  void RunUntil(const std::function<bool()>& done, const Hooks& hooks);
 
+  // Runs `work` on the loop, later. May be called from any thread.
+  void Post(std::function<void()> work);
+  // Likewise, but maybe on this thread, now. The caller must be off the loop, and hold no lock.
+  void Dispatch(std::function<void()> work);
+  // Every handler of io() calls this first, and is then on the loop.
+  void Enter();
+
+  // The rest is called on the loop.
   // Runs `work` at the end of this turn, after the node's own work.
   void Defer(std::function<void()> work) { deferred_.push_back(std::move(work)); }
-
+  void After(Duration delay, std::function<void()> work);
   // The node has been given work, so the next turn must not wait.
   void Hurry() { hurry_ = true; }
 
-  // Handles what has arrived, waiting until `wake` for the first of it.
-  void Poll(Time wake);
-  void RunDeferred();
-
-  std::function<void()> on_clock_set;
-
  private:
+  struct Io;
+
   void SetClock();
-  void RunPosted();
+  void WakeHome();
+  void FinishTurn();
+  void WakeAt(Time time);
 
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
-  Clock& clock_;
-  std::vector<std::function<void()>> deferred_;
-  bool hurry_ = false;
+  std::unique_ptr<Io> io_;
 
-  std::mutex mutex_;
+  std::mutex turn_;
+  std::unique_lock<std::mutex> home_turn_{turn_};
+  std::atomic<bool> home_is_awake_ = true;
+  std::atomic<bool> wake_is_posted_ = false;
+
+  // Whoever has the turn has these.
+  Clock clock_;
+  const Hooks* hooks_ = nullptr;
+  const std::function<bool()>* done_ = nullptr;
+  std::vector<std::function<void()>> deferred_;
+  std::vector<std::function<void()>> running_;
+  bool hurry_ = false;
+  Time wake_at_ = Time::max();
+
+  std::mutex posted_mutex_;
   std::vector<std::function<void()>> posted_;
-  grpc::Alarm alarm_;  // Set exactly while `posted_` is not empty.
-  Completion on_alarm_ = [this](bool) { RunPosted(); };
 };
 
 }  // namespace chord

@@ -2,145 +2,182 @@
 
 #include <deque>
 
+#include "absl/strings/escaping.h"
+#include "google/protobuf/arena.h"
+#include "spdlog/spdlog.h"
+
 namespace chord {
 namespace {
 
-constexpr size_t kBundleBytes = 1 << 20;
+using Size = uint32_t;
+
+constexpr size_t kChunkBytes = 256 << 10;
+constexpr size_t kKeptBytes = 16 << 10;
 // Far above what the protocol's own windows allow, so only a stuck peer gets here.
 constexpr size_t kMaxQueuedBytes = 768 << 20;
+constexpr std::chrono::seconds kComplainEvery{10};
+
+// Keeps a small buffer for next time.
+void Empty(std::string& buffer) {
+  buffer.clear();
+  if (buffer.capacity() > kKeptBytes) buffer.shrink_to_fit();
+}
 
 }  // namespace
 
-class PeerLinks::Outbound {
+class PeerLinks::Outbound : public std::enable_shared_from_this<Outbound> {
  public:
-  // Each link gets a new channel, so that no backoff or old name lookup delays it.
-  Outbound(PeerLinks& links, std::string address)
-      : links_(links),
-        address_(std::move(address)),
-        stub_(peer::Peer::NewStub(OpenChannel(address_))),
-        stream_(stub_->PrepareAsyncLink(&context_, &links.host_.loop.queue())) {
-    stream_->StartCall(&on_started_);
+  Outbound(PeerLinks& links, std::string address) : links_(links), address_(std::move(address)) {}
+
+  size_t queued_bytes() const {
+    return full_bytes_ + open_.size() + (socket_ ? socket_->unsent() : 0);
   }
 
-  size_t queued_bytes() const { return queued_bytes_; }
+  void Connect() {
+    const absl::StatusOr<Address> address = Address::Parse(address_);
+    if (!address.ok()) return Break();
+    links_.sockets_.Connect(*address, [self = shared_from_this()](std::shared_ptr<Socket> socket) {
+      self->OnConnected(std::move(socket));
+    });
+  }
 
-  void Send(peer::Packet packet) {
-    const size_t bytes = packet.ByteSizeLong();
-    queued_bytes_ += bytes;
-    queue_.emplace_back(std::move(packet), bytes);
-    if (queued_bytes_ > kMaxQueuedBytes) return Break();
-    if (writing_ || std::exchange(write_deferred_, true)) return;
-    links_.host_.loop.Defer([this] {
-      write_deferred_ = false;
-      Proceed();
+  void Send(const peer::Packet& packet) {
+    const auto size = static_cast<Size>(packet.ByteSizeLong());
+    if (open_.size() + size > kChunkBytes && !open_.empty()) {
+      full_bytes_ += open_.size();
+      full_.push_back(std::exchange(open_, {}));
+    }
+    open_.append(reinterpret_cast<const char*>(&size), sizeof(size)).append(size, '\0');
+    packet.SerializeWithCachedSizesToArray(
+        reinterpret_cast<uint8_t*>(open_.data() + open_.size() - size));
+    if (queued_bytes() > kMaxQueuedBytes) return Break();
+    if (std::exchange(flush_due_, true)) return;
+    links_.host_.loop.Defer([self = shared_from_this()] {
+      self->flush_due_ = false;
+      self->Flush();
     });
   }
 
  private:
-  void Proceed() {
-    if (writing_ || write_deferred_) return;
-    if (broken_) {
-      if (!reading_) stream_->Finish(&status_, &on_finished_);
-      return;
+  void OnConnected(std::shared_ptr<Socket> socket) {
+    if (broken_ || !socket) return Break();
+    socket_ = std::move(socket);
+    socket_->Start({.on_input =
+                        [this](std::string_view bytes) {
+                          if (!bytes.empty()) links_.Complain(address_, bytes);
+                          Break();
+                        },
+                    .on_sent = [this] { Flush(); },
+                    .on_broken = [this] { Break(); }});
+    socket_->AllowInput(true);
+    Flush();
+  }
+
+  void Flush() {
+    for (; socket_ && socket_->unsent() == 0 && !full_.empty(); full_.pop_front()) {
+      full_bytes_ -= full_.front().size();
+      socket_->Send(full_.front());
     }
-    if (queue_.empty()) return;
-    peer::Bundle bundle;
-    for (size_t bytes = 0; !queue_.empty() && bytes < kBundleBytes; queue_.pop_front()) {
-      bytes += queue_.front().second;
-      queued_bytes_ -= queue_.front().second;
-      *bundle.add_packets() = std::move(queue_.front().first);
-    }
-    writing_ = true;
-    stream_->Write(bundle, &on_written_);
+    if (!socket_ || socket_->unsent() > 0 || open_.empty()) return;
+    socket_->Send(open_);
+    Empty(open_);
   }
 
   // The node hears of it in a later turn, since it may be the caller.
   void Break() {
     if (std::exchange(broken_, true)) return;
-    queue_.clear();
-    context_.TryCancel();
-    links_.outbound_.erase(address_);
-    links_.host_.loop.Post([&host = links_.host_, address = address_] {
-      if (Node* node = host.node()) node->OnLinkBroken(address);
+    if (socket_) std::exchange(socket_, nullptr)->Close();
+    links_.host_.loop.Post([self = shared_from_this()] {
+      if (Node* node = self->links_.host_.node()) node->OnLinkBroken(self->address_);
     });
+    links_.outbound_.erase(address_);
   }
 
   PeerLinks& links_;
-  std::string address_;
-  grpc::ClientContext context_;
-  std::unique_ptr<peer::Peer::Stub> stub_;
-  std::unique_ptr<grpc::ClientAsyncReaderWriter<peer::Bundle, peer::Bundle>> stream_;
-  std::deque<std::pair<peer::Packet, size_t>> queue_;
-  size_t queued_bytes_ = 0;
-  bool writing_ = true;  // Or starting.
-  bool reading_ = false;
-  bool write_deferred_ = false;
+  const std::string address_;
+  std::shared_ptr<Socket> socket_;
+  std::deque<std::string> full_;
+  size_t full_bytes_ = 0;
+  std::string open_{kGreeting};
+  bool flush_due_ = false;
   bool broken_ = false;
-  peer::Bundle unused_;
-  grpc::Status status_;
-
-  Completion on_started_ = [this](bool ok) {
-    reading_ = ok;
-    if (ok) stream_->Read(&unused_, &on_read_);
-    on_written_(ok);
-  };
-  Completion on_written_ = [this](bool ok) {
-    writing_ = false;
-    if (!ok) Break();
-    Proceed();
-  };
-  Completion on_read_ = [this](bool) {
-    reading_ = false;
-    Break();
-    Proceed();
-  };
-  Completion on_finished_ = [this](bool) { delete this; };
 };
 
 class PeerLinks::Inbound {
  public:
-  explicit Inbound(PeerLinks& links) : links_(links), stream_(&context_) {
-    grpc::ServerCompletionQueue* queue = &links.host_.loop.queue();
-    links.service_.RequestLink(&context_, &stream_, queue, queue, &on_accepted_);
+  Inbound(PeerLinks& links, std::shared_ptr<Socket> socket)
+      : links_(links), socket_(std::move(socket)) {
+    socket_->Start({.on_input =
+                        [this](std::string_view bytes) {
+                          if (bytes.empty() || !Take(bytes)) links_.inbound_.erase(this);
+                        },
+                    .on_sent = [] {},
+                    .on_broken = [this] { links_.inbound_.erase(this); }});
+    socket_->AllowInput(true);
   }
-
-  void Cancel() { context_.TryCancel(); }
+  Inbound(const Inbound&) = delete;
+  Inbound& operator=(const Inbound&) = delete;
+  ~Inbound() { socket_->Close(); }
 
  private:
-  PeerLinks& links_;
-  grpc::ServerContext context_;
-  grpc::ServerAsyncReaderWriter<peer::Bundle, peer::Bundle> stream_;
-  peer::Bundle bundle_;
+  enum class Part { kGreeting, kSize, kPacket };
 
-  Completion on_accepted_ = [this](bool ok) {
-    if (!ok) return on_finished_(false);
-    new Inbound(links_);
-    links_.inbound_.insert(this);
-    stream_.Read(&bundle_, &on_read_);
-  };
-  Completion on_read_ = [this](bool ok) {
-    if (!ok || links_.host_.node() == nullptr) {
-      links_.inbound_.erase(this);
-      return stream_.Finish(grpc::Status::OK, &on_finished_);
+  // These return false if the link must end.
+  bool Take(std::string_view bytes) {
+    while (partial_.size() + bytes.size() >= wanted_) {
+      std::string_view part = bytes.substr(0, wanted_ - partial_.size());
+      bytes.remove_prefix(part.size());
+      if (!partial_.empty()) part = partial_.append(part);
+      if (!Handle(part)) return false;
+      Empty(partial_);
     }
-    for (const peer::Packet& packet : bundle_.packets()) {
-      if (Node* node = links_.host_.node()) node->Receive(packet);
+    if (!bytes.empty()) partial_.reserve(wanted_);
+    partial_.append(bytes);
+    return true;
+  }
+
+  bool Handle(std::string_view part) {
+    if (next_ == Part::kSize) {
+      std::memcpy(&wanted_, part.data(), sizeof(wanted_));
+      next_ = Part::kPacket;
+      return wanted_ <= kMaxMessageBytes;
     }
-    bundle_ = {};  // Or it would keep the memory of the largest message for good.
-    stream_.Read(&bundle_, &on_read_);
-  };
-  Completion on_finished_ = [this](bool) { delete this; };
+    wanted_ = sizeof(Size);
+    if (std::exchange(next_, Part::kSize) == Part::kPacket) return Deliver(part);
+    if (part == kGreeting) return true;
+    links_.Complain(socket_->peer(), part);
+    std::string own(kGreeting);
+    socket_->Send(own);
+    return false;
+  }
+
+  bool Deliver(std::string_view bytes) {
+    alignas(std::max_align_t) std::array<char, kKeptBytes> block;  // NOLINT(*-member-init)
+    google::protobuf::Arena arena(block.data(), block.size());
+    auto* packet = static_cast<peer::Packet*>(peer::Packet::default_instance().New(&arena));
+    Node* node = links_.host_.node();
+    if (node == nullptr || !packet->ParseFromArray(bytes.data(), static_cast<int>(bytes.size())))
+      return false;
+    node->Receive(*packet);
+    return true;
+  }
+
+  PeerLinks& links_;
+  const std::shared_ptr<Socket> socket_;
+  Part next_ = Part::kGreeting;
+  Size wanted_ = kGreeting.size();
+  std::string partial_;
 };
 
-PeerLinks::PeerLinks(Host& host, peer::Peer::AsyncService& service)
-    : host_(host), service_(service) {
-  new Inbound(*this);
-}
+PeerLinks::PeerLinks(Host& host, Sockets& sockets) : host_(host), sockets_(sockets) {}
+PeerLinks::~PeerLinks() = default;
 
-void PeerLinks::Send(const std::string& address, peer::Packet packet) {
-  Outbound*& link = outbound_[address];
-  if (link == nullptr) link = new Outbound(*this, address);
-  link->Send(std::move(packet));
+void PeerLinks::Send(const std::string& address, const peer::Packet& packet) {
+  const auto [entry, is_new] = outbound_.try_emplace(address);
+  if (is_new) entry->second = std::make_shared<Outbound>(*this, address);
+  const std::shared_ptr<Outbound> link = entry->second;
+  link->Send(packet);
+  if (is_new) link->Connect();
 }
 
 size_t PeerLinks::Backlog(const std::string& address) const {
@@ -148,8 +185,22 @@ size_t PeerLinks::Backlog(const std::string& address) const {
   return link == outbound_.end() ? 0 : link->second->queued_bytes();
 }
 
-void PeerLinks::Close() {
-  for (Inbound* link : inbound_) link->Cancel();
+void PeerLinks::Accept(std::shared_ptr<Socket> socket) {
+  auto link = std::make_unique<Inbound>(*this, std::move(socket));
+  Inbound* key = link.get();
+  inbound_.emplace(key, std::move(link));
+}
+
+void PeerLinks::CloseInbound() { inbound_.clear(); }
+
+void PeerLinks::Complain(const std::string& address, std::string_view greeting) {
+  if (host_.loop.now() < next_complaint_) return;
+  next_complaint_ = host_.loop.now() + kComplainEvery;
+  const auto quoted = [](std::string_view line) {
+    return absl::CEscape(std::string(line.substr(0, std::min(line.find('\n'), kGreeting.size()))));
+  };
+  spdlog::warn("refusing {}, which says \"{}\": this node speaks {}", address, quoted(greeting),
+               quoted(kGreeting));
 }
 
 }  // namespace chord

@@ -4,33 +4,41 @@
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
-#include "chord/peer/peer.grpc.pb.h"
+#include "chord/peer/peer.pb.h"
 #include "node/server/host.h"
+#include "node/server/sockets.h"
 
 namespace chord {
 
-// Carries packets between nodes: one long-lived stream to each address that is sent to, and one
-// from each node that sends. A link that fails loses what it held, and the node is told.
+// Carries packets between nodes: one long-lived TCP connection to each address that is sent to, and
+// one from each node that sends. A link that fails loses what it held, and the node is told.
+//
+// The caller sends the greeting, and then each packet after its size, as 4 little-endian bytes. The
+// other end sends nothing, unless it speaks another version, which it then names.
 class PeerLinks {
  public:
-  PeerLinks(Host& host, peer::Peer::AsyncService& service);
+  static constexpr std::string_view kGreeting = "ChordKV peer protocol 1\n";
 
-  void Send(const std::string& address, peer::Packet packet);
+  PeerLinks(Host& host, Sockets& sockets);
+  ~PeerLinks();
+
+  void Send(const std::string& address, const peer::Packet& packet);
   size_t Backlog(const std::string& address) const;
-
-  // Ends all links in order, for the process to exit.
-  void Close();
+  void Accept(std::shared_ptr<Socket> socket);
+  // Tells those who send that this node is gone.
+  void CloseInbound();
 
  private:
   class Outbound;
   class Inbound;
 
+  void Complain(const std::string& address, std::string_view greeting);
+
   Host& host_;
-  peer::Peer::AsyncService& service_;
-  // Links delete themselves, once gRPC is done with them.
-  absl::flat_hash_map<std::string, Outbound*> outbound_;
-  absl::flat_hash_set<Inbound*> inbound_;
+  Sockets& sockets_;
+  absl::flat_hash_map<std::string, std::shared_ptr<Outbound>> outbound_;
+  absl::flat_hash_map<Inbound*, std::unique_ptr<Inbound>> inbound_;
+  Time next_complaint_;
 };
 
 }  // namespace chord

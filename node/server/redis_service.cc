@@ -93,7 +93,8 @@ void RedisService::OnHostChanged() {
 
 void RedisService::Accept(std::shared_ptr<Socket> socket, bool cluster_client) {
   if (connections_.size() >= redis::kMaxClients) {
-    socket->Send("-ERR max number of clients reached\r\n");
+    std::string refusal = "-ERR max number of clients reached\r\n";
+    socket->Send(refusal);
     return socket->Close();
   }
   auto owned = std::make_unique<Connection>(*this, std::move(socket), cluster_client);
@@ -101,10 +102,10 @@ void RedisService::Accept(std::shared_ptr<Socket> socket, bool cluster_client) {
   connections_.emplace(&connection, std::move(owned));
   connection.socket->Start({
       .on_input =
-          [this, &connection](std::string bytes) {
+          [this, &connection](std::string_view bytes) {
             if (bytes.empty()) connection.input_ended = true;
             if (!connection.session.blocked()) connection.moved_at = host_.loop.now();
-            connection.session.Feed(std::move(bytes));
+            connection.session.Feed(std::string(bytes));
             // At once, so that the node works on it in this very turn.
             Proceed(connection);
           },
@@ -143,7 +144,7 @@ void RedisService::Proceed(Connection& connection) {
 
   if (socket.unsent() == 0) {
     if (std::string output = session.TakeOutput(); !output.empty()) {
-      socket.Send(std::move(output));
+      socket.Send(output);
       connection.moved_at = host_.loop.now();
       if (session.blocked()) Wake(connection);
     }
@@ -154,7 +155,7 @@ void RedisService::Proceed(Connection& connection) {
   }
   const bool wants_input =
       session.starved() || session.input_bytes() < (session.blocked() ? kMostInput : kReadAhead);
-  socket.AllowInput(wants_input && !session.stopped() ? kReadAhead : 0);
+  socket.AllowInput(wants_input && !session.stopped());
   Account(connection, session.bytes() + socket.unsent());
 }
 
@@ -170,7 +171,7 @@ void RedisService::Account(Connection& connection, size_t bytes) {
   bytes_ += bytes - std::exchange(connection.bytes, bytes);
   if (bytes_ > kHardLimit && !was_over) host_.loop.Defer([this] { ShedHogs(); });
   if (bytes_ < kMostInput || std::exchange(shedding_due_, true)) return;
-  sockets_.After(kShedEvery, [this] {
+  host_.loop.After(kShedEvery, [this] {
     shedding_due_ = false;
     ShedHogs();
   });

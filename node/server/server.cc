@@ -9,6 +9,7 @@
 #include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"
 #include "node/server/admin_service.h"
+#include "node/server/heap.h"
 #include "node/server/kv_service.h"
 #include "node/server/peer_links.h"
 #include "node/server/redis_service.h"
@@ -40,7 +41,8 @@ class Server final : public Environment {
  public:
   explicit Server(const ServerOptions& options)
       : options_(options),
-        loop_(builder_.AddCompletionQueue(), clock_),
+        loop_(builder_.AddCompletionQueue()),
+        sockets_(loop_),
         host_{.loop = loop_},
         admin_(host_),
         health_(host_) {}
@@ -54,31 +56,24 @@ class Server final : public Environment {
       if (!address.ok()) return address.status();
       node_options.redis_address = *address;
     }
-    links_.emplace(host_, peer_service_);
     kv_.emplace(host_, kv_service_);
     std::random_device entropy;
-    host_.running = &node_.emplace(std::move(node_options), *this, *store_, clock_,
+    host_.running = &node_.emplace(std::move(node_options), *this, *store_, loop_.clock(),
                                    uint64_t{entropy()} << 32 | entropy());
-    loop_.on_clock_set = [this] { node_->OnClockSet(); };
     std::thread([this] { AwaitSignals(); }).detach();
-
-    std::pair<bool, bool> was;
-    while (!host_.halted) {
-      const Time wake = node_->Advance();
-      const std::pair is(node_->member() != nullptr, host_.closing());
-      if (std::exchange(was, is) != is) TellFrontEnds();
-      loop_.RunDeferred();
-      if (!host_.halted) loop_.Poll(wake);
-    }
+    loop_.ServeQueue();
+    loop_.RunUntil(
+        [this] { return host_.halted.load(); },
+        {.on_clock_set = [this] { node_->OnClockSet(); }, .advance = [this] { return Advance(); }});
     SayGoodbye();
     return outcome_;
   }
 
   void Send(const std::string& address, peer::Packet packet) override {
-    links_->Send(address, std::move(packet));
+    links_.Send(address, packet);
   }
 
-  size_t Backlog(const std::string& address) const override { return links_->Backlog(address); }
+  size_t Backlog(const std::string& address) const override { return links_.Backlog(address); }
 
   void Log(Severity severity, const std::string& message) override {
     spdlog::log(severity == Severity::kInfo ? spdlog::level::info : spdlog::level::warn, message);
@@ -93,17 +88,26 @@ class Server final : public Environment {
   }
 
  private:
+  Time Advance() {
+    if (host_.halted) return Time::max();
+    const Time wake = node_->Advance();
+    const std::pair is(node_->member() != nullptr, host_.closing());
+    if (std::exchange(serving_and_closing_, is) != is) TellFrontEnds();
+    return wake;
+  }
+
   absl::Status OpenStore() {
     absl::StatusOr<std::unique_ptr<DiskStore>> store = DiskStore::Open({
         .dir = options_.data_dir,
         .cache_bytes = options_.cache_bytes,
         .post =
             [this](std::function<void()> work) {
-              loop_.Post([this, work = std::move(work)] {
+              loop_.Dispatch([this, work = std::move(work)] {
                 if (!host_.halted) work();
               });
             },
         .on_failure = [this](const absl::Status& status) { Halt(WithAdvice(status)); },
+        .on_rest = ReleaseFreeMemory,
     });
     if (!store.ok()) return WithAdvice(store.status());
     store_ = std::move(*store);
@@ -111,20 +115,35 @@ class Server final : public Environment {
   }
 
   absl::Status Listen() {
-    builder_.AddListeningPort(options_.listen, grpc::InsecureServerCredentials());
+    grpc_acceptor_ = builder_.experimental().AddExternalConnectionAcceptor(
+        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+        grpc::InsecureServerCredentials());
     builder_.SetMaxReceiveMessageSize(kMaxMessageBytes);
-    builder_.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
     builder_.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
     builder_.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
     builder_.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60000);
     builder_.RegisterService(&kv_service_);
-    builder_.RegisterService(&peer_service_);
     builder_.RegisterService(&admin_);
     builder_.RegisterService(&health_);
     server_ = builder_.BuildAndStart();
-    if (!server_) return absl::FailedPreconditionError("can't listen on " + options_.listen);
+    CHORD_CHECK(server_ != nullptr);
+    const absl::StatusOr<uint16_t> port = sockets_.Listen(
+        *Address::Parse(options_.listen), [this](const std::shared_ptr<Socket>& socket) {
+          socket->Peek(
+              [this, weak = std::weak_ptr(socket)](char first) { Admit(weak.lock(), first); });
+        });
+    if (!port.ok()) return port.status();
+    port_ = *port;
     spdlog::info("listening on {}, with data in {}", options_.listen, options_.data_dir.string());
     return absl::OkStatus();
+  }
+
+  // Peers and gRPC clients share a port.
+  void Admit(std::shared_ptr<Socket> socket, char first_byte) {
+    if (first_byte == PeerLinks::kGreeting.front()) return links_.Accept(std::move(socket));
+    grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
+    connection.fd = socket->Release();
+    if (connection.fd >= 0) grpc_acceptor_->HandleNewConnection(&connection);
   }
 
   void TellFrontEnds() {
@@ -146,40 +165,42 @@ class Server final : public Environment {
     store_->Commit();
     store_.reset();
     TellFrontEnds();
-    links_->Close();
+    sockets_.StopListening(port_);
+    links_.CloseInbound();
     std::thread([this] {
       server_->Shutdown(std::chrono::system_clock::now() + kGoodbyeTime);
       loop_.Post([this] { shut_down_ = true; });
     }).detach();
     const Time deadline = MonotonicNow() + kGoodbyeTime;
-    while (!shut_down_ && MonotonicNow() < deadline) {
-      loop_.RunDeferred();
-      loop_.Poll(deadline);
-    }
+    loop_.RunUntil([&] { return shut_down_ || MonotonicNow() >= deadline; },
+                   {.advance = [deadline] { return deadline; }});
   }
 
   const ServerOptions options_;
-  Clock clock_;
   grpc::ServerBuilder builder_;
   EventLoop loop_;
+  Sockets sockets_;
   Host host_;
+  PeerLinks links_{host_, sockets_};
   AdminService admin_;
   HealthService health_;
   v1::KeyValue::AsyncService kv_service_;
-  peer::Peer::AsyncService peer_service_;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> grpc_acceptor_;
   std::unique_ptr<grpc::Server> server_;
   std::unique_ptr<DiskStore> store_;
-  std::optional<PeerLinks> links_;
   std::optional<KvService> kv_;
   std::optional<RedisService> redis_;
   std::optional<Node> node_;
+  uint16_t port_ = 0;
   absl::Status outcome_;
+  std::pair<bool, bool> serving_and_closing_;
   bool shut_down_ = false;
 };
 
 }  // namespace
 
 absl::Status RunServer(const ServerOptions& options) {
+  PreferHugePages();
   // Before any thread starts, so that all inherit it and only AwaitSignals takes them.
   const sigset_t signals = StopSignals();
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);

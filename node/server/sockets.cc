@@ -1,11 +1,10 @@
 #include "node/server/sockets.h"
 
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include <asio.hpp>
-#include <atomic>
 #include <list>
-#include <thread>
 
 #include "fmt/core.h"
 
@@ -16,37 +15,46 @@ using asio::ip::tcp;
 
 constexpr size_t kReadBytes = 256 << 10;
 constexpr std::chrono::seconds kLinger{2};
+constexpr std::chrono::seconds kConnectTimeout{5};
+constexpr std::chrono::seconds kFirstByteTimeout{20};
 constexpr std::chrono::milliseconds kAcceptPause{50};
+// These find a connection whose other end vanished without a word.
+constexpr int kKeepAliveSeconds = 20;
+constexpr int kUnacknowledgedMs = 10000;
+
+template <int kName>
+void SetTcpOption(tcp::socket& socket, int value) {
+  setsockopt(socket.native_handle(), IPPROTO_TCP, kName, &value, sizeof(value));
+}
 
 class AsioSocket final : public Socket, public std::enable_shared_from_this<AsioSocket> {
  public:
   AsioSocket(EventLoop& loop, tcp::socket socket)
-      : loop_(loop),
-        socket_(std::move(socket)),
-        linger_(socket_.get_executor()),
-        fd_(socket_.native_handle()) {
+      : loop_(loop), socket_(std::move(socket)), timer_(loop.io()) {
     std::error_code ignored;  // Reading will fail too.
     const tcp::endpoint remote = socket_.remote_endpoint(ignored);
     peer_ = Address{remote.address().to_string(), remote.port()}.ToString();
     socket_.set_option(tcp::no_delay(true), ignored);
     socket_.set_option(tcp::socket::keep_alive(true), ignored);
+    SetTcpOption<TCP_KEEPIDLE>(socket_, kKeepAliveSeconds);
+    SetTcpOption<TCP_KEEPINTVL>(socket_, kKeepAliveSeconds);
     socket_.non_blocking(true, ignored);
   }
 
   void Start(Callbacks callbacks) override { callbacks_ = std::move(callbacks); }
 
-  void AllowInput(size_t bytes) override {
-    allowed_to_ = delivered_ + bytes;
-    if (bytes > 0 && paused_ && paused_.exchange(false)) OnThread([this] { AwaitInput(); });
+  void AllowInput(bool allowed) override {
+    allowed_ = allowed;
+    if (!allowed || input_ended_ || std::exchange(reading_, true)) return;
+    When(tcp::socket::wait_read, [this] { Read(); });
   }
 
-  // Most replies fit the system's buffer at once, and then need no other thread.
-  void Send(std::string bytes) override {
-    const size_t sent = std::max<ssize_t>(send(fd_, bytes.data(), bytes.size(), MSG_NOSIGNAL), 0);
-    if (sent == bytes.size()) return;
+  void Send(std::string& bytes) override {
+    std::error_code ignored;  // Write meets it again.
+    unsent_ = bytes.size() - socket_.write_some(asio::buffer(bytes), ignored);
+    if (unsent_ == 0) return;
     output_ = std::move(bytes);
-    unsent_ = output_.size() - sent;
-    OnThread([this] { Write(); });
+    When(tcp::socket::wait_write, [this] { Write(); });
   }
 
   size_t unsent() const override { return unsent_; }
@@ -55,95 +63,139 @@ class AsioSocket final : public Socket, public std::enable_shared_from_this<Asio
   // Closing with input unread would reset the connection, and the last reply could be lost.
   void Close() override {
     closed_ = true;
-    OnThread([this] {
-      std::error_code ignored;
-      if (unsent_ > 0 || input_ended_) {
-        socket_.close(ignored);
-        return;
-      }
-      socket_.shutdown(tcp::socket::shutdown_send, ignored);
-      draining_ = true;
-      if (paused_.exchange(false)) AwaitInput();
-      linger_.expires_after(kLinger);
-      linger_.async_wait(
-          [self = shared_from_this()](std::error_code error) { self->socket_.close(error); });
+    std::error_code ignored;
+    if (unsent_ > 0 || input_ended_) return End();
+    socket_.shutdown(tcp::socket::shutdown_send, ignored);
+    AllowInput(true);
+    EndAfter(kLinger);
+  }
+
+  void Peek(std::function<void(char)> seen) override {
+    EndAfter(kFirstByteTimeout);
+    When(tcp::socket::wait_read, [this, seen = std::move(seen)] {
+      char first = 0;
+      std::error_code error;
+      socket_.receive(asio::buffer(&first, 1), tcp::socket::message_peek, error);
+      if (error == asio::error::would_block) return Peek(seen);
+      timer_.cancel();
+      if (!error) seen(first);
     });
+  }
+
+  int Release() override {
+    std::error_code ignored;
+    return socket_.release(ignored);
   }
 
  private:
   template <typename Work>
-  void OnThread(Work work) {
-    asio::post(linger_.get_executor(), [self = shared_from_this(), work] { work(); });
-  }
-
-  template <typename Work>
-  void OnLoop(Work work) {
-    loop_.Post([self = shared_from_this(), work = std::move(work)]() mutable {
-      if (!self->closed_) work();
+  void When(tcp::socket::wait_type ready, Work work) {
+    socket_.async_wait(ready, [self = shared_from_this(), work = std::move(work)](std::error_code) {
+      self->loop_.Enter();
+      if (self->socket_.is_open()) work();
     });
   }
 
-  void AwaitInput() {
-    socket_.async_wait(tcp::socket::wait_read, [self = shared_from_this()](std::error_code error) {
-      if (!error) self->Read();
+  void End() {
+    std::error_code ignored;
+    socket_.close(ignored);
+    timer_.cancel();
+  }
+
+  void EndAfter(Duration delay) {
+    timer_.expires_after(delay);
+    timer_.async_wait([self = shared_from_this()](std::error_code cancelled) {
+      self->loop_.Enter();
+      if (!cancelled) self->End();
     });
   }
 
   // Into one buffer for all sockets, so that an idle one has none.
   void Read() {
-    thread_local std::vector<char> buffer(kReadBytes);
+    thread_local const auto buffer = std::make_unique_for_overwrite<char[]>(kReadBytes);
+    reading_ = false;
     std::error_code error;
-    const size_t size = socket_.read_some(asio::buffer(buffer), error);
-    if (error == asio::error::would_block) return AwaitInput();
-    input_ended_ = static_cast<bool>(error);
-    if (draining_) return error ? static_cast<void>(linger_.cancel()) : AwaitInput();
-    if (error && error != asio::error::eof) return OnLoop([this] { callbacks_.on_broken(); });
-    OnLoop([this, bytes = std::string(buffer.data(), size)]() mutable {
-      delivered_ += bytes.size();
-      callbacks_.on_input(std::move(bytes));
-    });
-    if (error) return;
-    received_ += size;
-    if (received_ >= allowed_to_) {
-      paused_ = true;
-      if (received_ >= allowed_to_ || !paused_.exchange(false)) return;
+    const size_t size = socket_.read_some(asio::buffer(buffer.get(), kReadBytes), error);
+    if (error != asio::error::would_block) {
+      input_ended_ = static_cast<bool>(error);
+      if (closed_) return error ? End() : AllowInput(true);
+      if (error && error != asio::error::eof) return callbacks_.on_broken();
+      callbacks_.on_input({buffer.get(), size});
     }
-    AwaitInput();
+    AllowInput(allowed_);
   }
 
   void Write() {
-    socket_.async_write_some(asio::buffer(output_) + (output_.size() - unsent_),
-                             [this, self = shared_from_this()](std::error_code error, size_t sent) {
-                               if (error) return OnLoop([this] { callbacks_.on_broken(); });
-                               if (sent < unsent_) {
-                                 unsent_ -= sent;
-                                 return Write();
-                               }
-                               std::string().swap(output_);
-                               unsent_ = 0;
-                               OnLoop([this] { callbacks_.on_sent(); });
-                             });
+    std::error_code error;
+    unsent_ -= socket_.write_some(asio::buffer(output_) + (output_.size() - unsent_), error);
+    if (error && error != asio::error::would_block) return callbacks_.on_broken();
+    if (unsent_ > 0) return When(tcp::socket::wait_write, [this] { Write(); });
+    std::string().swap(output_);
+    callbacks_.on_sent();
   }
 
   EventLoop& loop_;
   tcp::socket socket_;
-  asio::steady_timer linger_;
-  const int fd_;  // Stays open until Close, after which the loop doesn't use it.
+  asio::steady_timer timer_;
   std::string peer_;
-
-  // The loop's.
   Callbacks callbacks_;
-  uint64_t delivered_ = 0;
-  bool closed_ = false;
-  // The thread's.
-  uint64_t received_ = 0;
+  bool allowed_ = false;
+  bool reading_ = false;
   bool input_ended_ = false;
-  bool draining_ = false;
-  // Both use these. The output is the thread's while some of it is unsent.
-  std::atomic<uint64_t> allowed_to_ = 0;
-  std::atomic<bool> paused_ = true;
-  std::atomic<size_t> unsent_ = 0;
+  bool closed_ = false;
   std::string output_;
+  size_t unsent_ = 0;
+};
+
+// One attempt to connect, which ends only once.
+class Dial : public std::enable_shared_from_this<Dial> {
+ public:
+  Dial(EventLoop& loop, Sockets::Opened done)
+      : loop_(loop),
+        done_(std::move(done)),
+        resolver_(loop.io()),
+        socket_(loop.io()),
+        timer_(loop.io(), kConnectTimeout) {}
+
+  void Start(const Address& address) {
+    timer_.async_wait([self = shared_from_this()](std::error_code) { self->Finish(false); });
+    // Names are looked up one at a time, so a numeric address doesn't queue with them.
+    std::error_code is_name;
+    const asio::ip::address numeric = asio::ip::make_address(address.host, is_name);
+    if (!is_name) return Connect(std::vector{tcp::endpoint(numeric, address.port)});
+    resolver_.async_resolve(
+        address.host, std::to_string(address.port),
+        [self = shared_from_this()](std::error_code, const tcp::resolver::results_type& found) {
+          self->loop_.Enter();
+          if (self->done_) self->Connect(found);
+        });
+  }
+
+ private:
+  template <typename Endpoints>
+  void Connect(const Endpoints& endpoints) {
+    asio::async_connect(socket_, endpoints,
+                        [self = shared_from_this()](std::error_code error, const tcp::endpoint&) {
+                          self->Finish(!error);
+                        });
+  }
+
+  void Finish(bool connected) {
+    loop_.Enter();
+    if (!done_) return;
+    timer_.cancel();
+    resolver_.cancel();
+    tcp::socket socket = std::move(socket_);
+    if (connected) SetTcpOption<TCP_USER_TIMEOUT>(socket, kUnacknowledgedMs);
+    std::exchange(done_, nullptr)(connected ? std::make_shared<AsioSocket>(loop_, std::move(socket))
+                                            : nullptr);
+  }
+
+  EventLoop& loop_;
+  Sockets::Opened done_;
+  tcp::resolver resolver_;
+  tcp::socket socket_;
+  asio::steady_timer timer_;
 };
 
 }  // namespace
@@ -151,41 +203,30 @@ class AsioSocket final : public Socket, public std::enable_shared_from_this<Asio
 struct Sockets::State {
   struct Listener {
     tcp::acceptor acceptor;
-    asio::steady_timer pause;
     uint16_t port;
-    Accepted accepted;
+    Opened accepted;
   };
-
-  explicit State(EventLoop& event_loop) : loop(event_loop) {}
 
   void Accept(Listener& listener) {
     listener.acceptor.async_accept([this, &listener](std::error_code error, tcp::socket socket) {
-      if (!error) {
-        loop.Post([&listener, accepted = std::make_shared<AsioSocket>(loop, std::move(socket))] {
-          listener.accepted(accepted);
-        });
-        return Accept(listener);
-      }
+      loop.Enter();
       if (!listener.acceptor.is_open()) return;
       // Such as when file descriptors have run out.
-      listener.pause.expires_after(kAcceptPause);
-      listener.pause.async_wait([this, &listener](std::error_code) { Accept(listener); });
+      if (error) return loop.After(kAcceptPause, [this, &listener] { Accept(listener); });
+      listener.accepted(std::make_shared<AsioSocket>(loop, std::move(socket)));
+      Accept(listener);
     });
   }
 
   EventLoop& loop;
-  asio::io_context io{1};
-  asio::executor_work_guard<asio::io_context::executor_type> work = asio::make_work_guard(io);
   std::list<Listener> listeners;
-  std::jthread thread{[this] { io.run(); }};
 };
 
-Sockets::Sockets(EventLoop& loop) : state_(std::make_unique<State>(loop)) {}
+Sockets::Sockets(EventLoop& loop) : state_(new State{loop}) {}
+Sockets::~Sockets() = default;
 
-Sockets::~Sockets() { state_->io.stop(); }
-
-absl::StatusOr<uint16_t> Sockets::Listen(const Address& address, const Accepted& accepted) {
-  asio::io_context& io = state_->io;
+absl::StatusOr<uint16_t> Sockets::Listen(const Address& address, const Opened& accepted) {
+  asio::io_context& io = state_->loop.io();
   std::error_code error;
   const auto endpoints =
       tcp::resolver(io).resolve(address.host, std::to_string(address.port), error);
@@ -196,9 +237,9 @@ absl::StatusOr<uint16_t> Sockets::Listen(const Address& address, const Accepted&
     try {
       tcp::acceptor acceptor(io, endpoint);
       port = acceptor.local_endpoint().port();
-      State::Listener& listener = state_->listeners.emplace_back(
-          State::Listener{std::move(acceptor), asio::steady_timer(io), port, accepted});
-      asio::post(io, [this, &listener] { state_->Accept(listener); });
+      State::Listener& listener =
+          state_->listeners.emplace_back(State::Listener{std::move(acceptor), port, accepted});
+      state_->Accept(listener);
     } catch (const std::system_error& failure) {
       error = failure.code();
       if (port == 0 && error == asio::error::address_in_use) break;
@@ -210,19 +251,14 @@ absl::StatusOr<uint16_t> Sockets::Listen(const Address& address, const Accepted&
 }
 
 void Sockets::StopListening(uint16_t port) {
+  std::error_code ignored;
   for (State::Listener& listener : state_->listeners) {
-    if (listener.port != port) continue;
-    asio::post(state_->io, [&listener] {
-      std::error_code ignored;
-      listener.acceptor.close(ignored);
-    });
+    if (listener.port == port) listener.acceptor.close(ignored);
   }
 }
 
-void Sockets::After(Duration delay, std::function<void()> work) {
-  const auto timer = std::make_shared<asio::steady_timer>(state_->io, delay);
-  timer->async_wait(
-      [this, timer, work = std::move(work)](std::error_code) { state_->loop.Post(work); });
+void Sockets::Connect(const Address& address, Opened connected) {
+  std::make_shared<Dial>(state_->loop, std::move(connected))->Start(address);
 }
 
 }  // namespace chord

@@ -1,5 +1,4 @@
-// TCP for the front ends that don't speak gRPC. The event loop can wait only on gRPC's queue, so
-// another thread waits for these sockets, and posts what happens to the loop.
+// TCP on the event loop, for peers and for the front ends that don't speak gRPC.
 #pragma once
 
 #include <functional>
@@ -12,42 +11,45 @@
 
 namespace chord {
 
-// All calls are made on the loop, and all callbacks run there.
+// All calls are made on the loop, and all callbacks run there, but never from inside a call.
 class Socket {
  public:
   struct Callbacks {
-    std::function<void(std::string bytes)> on_input;  // Empty once the peer has sent all.
-    std::function<void()> on_sent;                    // unsent() has fallen to 0.
+    std::function<void(std::string_view bytes)> on_input;  // Empty once the peer has sent all.
+    std::function<void()> on_sent;                         // unsent() has fallen to 0.
     std::function<void()> on_broken;
   };
 
   virtual ~Socket() = default;
 
   virtual void Start(Callbacks callbacks) = 0;
-  // Lets it read about this much beyond what it has delivered. It reads nothing otherwise.
-  virtual void AllowInput(size_t bytes) = 0;
-  // Only while unsent() is 0.
-  virtual void Send(std::string bytes) = 0;
+  // It reads nothing until this allows it.
+  virtual void AllowInput(bool allowed) = 0;
+  // Only while unsent() is 0. It may take the bytes away.
+  virtual void Send(std::string& bytes) = 0;
   virtual size_t unsent() const = 0;
   // No callback runs after this. What the system has taken is still delivered, but not the rest.
   virtual void Close() = 0;
-
   virtual const std::string& peer() const = 0;
+
+  // Instead of Start: waits for the first byte, and leaves it unread. Without one, it just closes.
+  virtual void Peek(std::function<void(char first)> seen) = 0;
+  // Instead of Start: gives up the file descriptor, or -1.
+  virtual int Release() = 0;
 };
 
 class Sockets {
  public:
-  using Accepted = std::function<void(std::shared_ptr<Socket>)>;
+  using Opened = std::function<void(std::shared_ptr<Socket>)>;
 
   explicit Sockets(EventLoop& loop);
   ~Sockets();
 
   // Returns the port, which the system chooses if the address has 0.
-  absl::StatusOr<uint16_t> Listen(const Address& address, const Accepted& accepted);
+  absl::StatusOr<uint16_t> Listen(const Address& address, const Opened& accepted);
   void StopListening(uint16_t port);
-
-  // Runs `work` on the loop after the delay.
-  void After(Duration delay, std::function<void()> work);
+  // Looks the name up afresh. Gives null if it fails.
+  void Connect(const Address& address, Opened connected);
 
  private:
   struct State;

@@ -13,6 +13,8 @@ namespace {
 constexpr size_t kMaxRunningScans = 8;
 
 constexpr std::chrono::seconds kReclaimEvery{5};
+constexpr std::chrono::milliseconds kRestAfter{300};
+constexpr size_t kLargestJournalFile = 32 << 20;
 
 void RunJobs(std::vector<std::function<void()>>& jobs) {
   for (std::function<void()>& job : jobs) std::exchange(job, nullptr)();
@@ -46,9 +48,9 @@ void Overlay(const std::vector<Record>& changes, PageLimits limits, Page& page) 
 DiskStore::DiskStore(Options options)
     : options_(std::move(options)),
       journal_dir_(options_.dir / "journal"),
-      checkpoint_bytes_(std::clamp<size_t>(options_.cache_bytes / 8, 256 << 10, 64 << 20)),
+      most_dirty_bytes_(std::clamp<size_t>(options_.cache_bytes / 4, 256 << 10, 256 << 20)),
       journal_(journal_dir_),
-      // The rest is for the table's write buffer and block cache.
+      // The rest is for the table's block cache, and for records that only the table still holds.
       cache_(options_.cache_bytes - options_.cache_bytes / 4),
       journal_worker_([this](std::vector<JournalWrite>& writes) { WriteJournal(writes); }),
       reclaim_worker_(RunJobs),
@@ -75,21 +77,29 @@ absl::Status DiskStore::Recover() {
   std::filesystem::create_directory(journal_dir_, ignored);
 
   absl::StatusOr<std::unique_ptr<Table>> table =
-      Table::Open(options_.dir / "table", checkpoint_bytes_);
+      Table::Open(options_.dir / "table", most_dirty_bytes_ / 8);
   if (!table.ok()) return table.status();
   table_ = std::move(*table);
   CHORD_RETURN_IF_ERROR(File::SyncDirectory(options_.dir));
 
   const Table::Mark mark = table_->mark();
+  std::vector<Record> changes;
+  size_t bytes = 0;
   const absl::StatusOr<Journal::End> end = Journal::Replay(
       journal_dir_, mark.first_journal, mark.lsn, [&](std::vector<Record> frame, Lsn last) {
-        return table_->Apply(std::move(frame), {last, mark.first_journal});
+        for (Record& record : frame)
+          bytes += changes.emplace_back(std::move(record)).encoded().size();
+        if (bytes < most_dirty_bytes_) return absl::OkStatus();
+        bytes = 0;
+        table_->Stage(std::exchange(changes, {}));
+        return table_->Checkpoint({last, mark.first_journal}).status();
       });
   if (!end.ok()) return end.status();
   written_ = synced_ = durable_ = end->lsn;
   first_journal_ = journal_file_ = end->next_file;
   CHORD_RETURN_IF_ERROR(journal_.StartFile(journal_file_));
-  CHORD_RETURN_IF_ERROR(Checkpoint({}, {written_, journal_file_}));
+  table_->Stage(std::move(changes));
+  CHORD_RETURN_IF_ERROR(Checkpoint({written_, journal_file_}, true).status());
 
   constexpr size_t kAll = std::numeric_limits<size_t>::max();
   absl::StatusOr<Page> local = table_->Scan({LocalPosition(""), "\3"}, {kAll, kAll});
@@ -102,7 +112,6 @@ absl::Status DiskStore::Recover() {
 void DiskStore::Put(Record record) {
   ++written_;
   uncommitted_.append(record.encoded());
-  dirty_bytes_ += record.encoded().size();
   for (PendingScan& scan : scans_) {
     if (scan.arc.Contains(record.position())) scan.written.push_back(record);
   }
@@ -110,25 +119,42 @@ void DiskStore::Put(Record record) {
     const auto load = loads_.find(Position(record.position()));
     if (load != loads_.end()) load->second.written = record;
   }
-  if (record.kind() == Record::Kind::kAbsent) {
-    dirty_erasures_.push_back(record);
-    erasures_ += record.position() < kLocalSpace ? 1 : 0;
-  }
-  dirty_.push_back(record);
-  cache_.Put(std::move(record));
+  if (record.kind() == Record::Kind::kAbsent && record.position() < kLocalSpace) ++erasures_;
+  cache_.Put(std::move(record), true);
+}
+
+// The longer it waits, the more overwrites never reach the table. But a restart reads the journal.
+bool DiskStore::WantsCheckpoint() {
+  if (checkpoint_begun_ || journal_bytes_ < most_dirty_bytes_ / 16) return false;
+  const auto now = std::chrono::steady_clock::now();
+  if (!uncommitted_.empty() || written_at_ == decltype(now)()) written_at_ = now;
+  resting_ = now - written_at_ > kRestAfter;
+  return resting_ || staged_bytes_ + cache_.dirty_bytes() >= most_dirty_bytes_ ||
+         journal_bytes_ >= 2 * most_dirty_bytes_;
 }
 
 void DiskStore::Commit() {
-  if (!uncommitted_.empty()) {
-    journal_bytes_ += uncommitted_.size();
-    JournalWrite write{.records = std::exchange(uncommitted_, {}), .last = written_};
-    if (journal_bytes_ >= checkpoint_bytes_) {
+  journal_bytes_ += uncommitted_.size();
+  file_bytes_ += uncommitted_.size();
+  if (const bool checkpoint = WantsCheckpoint(); checkpoint || !uncommitted_.empty()) {
+    JournalWrite write{.records = std::exchange(uncommitted_, {}),
+                       .last = written_,
+                       .then_checkpoint = checkpoint};
+    uncommitted_.reserve(std::min<size_t>(write.records.size(), 256 << 10));
+    if (checkpoint || file_bytes_ >= kLargestJournalFile) {
       write.then_start_file = ++journal_file_;
+      file_bytes_ = 0;
+    }
+    if (checkpoint) {
+      checkpoint_begun_ = true;
       journal_bytes_ = 0;
     }
     journal_worker_.Push(std::move(write));
   }
-  if (checkpoint_due_) HandDirtyToTable();
+  if (std::exchange(checkpoint_due_, false)) {
+    checkpoint_begun_ = false;
+    StartCheckpoint();
+  }
   if (!loads_to_start_.empty()) load_worker_.Push(std::exchange(loads_to_start_, {}));
   StartScans();
   if (erasures_ != erasures_weighed_) StartReclaiming();
@@ -141,7 +167,7 @@ void DiskStore::StartReclaiming() {
   if (reclaim_at_ == SteadyTime()) reclaim_at_ = now + kReclaimEvery;
   if (now < reclaim_at_) return;
   reclaim_at_ = SteadyTime::max();
-  HandDirtyToTable();
+  StartCheckpoint();
   const auto reclaim = [this, erasures = erasures_weighed_ = erasures_] {
     const absl::StatusOr<bool> reclaimed = table_->ReclaimSpace(erasures);
     if (!Succeeded(reclaimed.status())) return;
@@ -155,28 +181,32 @@ void DiskStore::StartReclaiming() {
 }
 
 void DiskStore::HandDirtyToTable() {
-  if (dirty_.empty() && !checkpoint_due_) return;
-  const size_t bytes = std::exchange(dirty_bytes_, 0);
+  if (cache_.dirty_bytes() == 0) return;
+  staged_bytes_ += cache_.dirty_bytes();
+  table_worker_.Push(
+      [this, changes = cache_.TakeDirty()]() mutable { table_->Stage(std::move(changes)); });
+}
+
+void DiskStore::StartCheckpoint() {
+  HandDirtyToTable();
+  const size_t bytes = std::exchange(staged_bytes_, 0);
   backlog_bytes_ += bytes;
-  table_worker_.Push([this, changes = std::exchange(dirty_, {}), bytes,
-                      erasures = std::exchange(dirty_erasures_, {}),
-                      mark = Table::Mark{written_, first_journal_},
-                      checkpoint = std::exchange(checkpoint_due_, false)]() mutable {
-    if (failed_ || !Succeeded(checkpoint ? Checkpoint(std::move(changes), mark)
-                                         : table_->Apply(std::move(changes), mark))) {
-      return;
-    }
-    options_.post([this, erasures = std::move(erasures), bytes] {
-      for (const Record& erasure : erasures) cache_.Forget(erasure);
-      backlog_bytes_ -= bytes;
-      UpdateDurable();
-    });
-  });
+  table_worker_.Push(
+      [this, bytes, resting = resting_, mark = Table::Mark{written_, first_journal_}] {
+        if (failed_) return;
+        absl::StatusOr<std::vector<Record>> erased = Checkpoint(mark, resting);
+        if (!Succeeded(erased.status())) return;
+        options_.post([this, erasures = std::move(*erased), bytes] {
+          for (const Record& erasure : erasures) cache_.Forget(erasure);
+          backlog_bytes_ -= bytes;
+          UpdateDurable();
+        });
+      });
 }
 
 // Holding acknowledgements back is what slows writers down to the table's pace.
 void DiskStore::UpdateDurable() {
-  if (backlog_bytes_ <= checkpoint_bytes_ * 3 / 2) durable_ = synced_;
+  if (backlog_bytes_ <= most_dirty_bytes_ * 3 / 2) durable_ = synced_;
 }
 
 void DiskStore::WriteJournal(std::vector<JournalWrite>& writes) {
@@ -188,25 +218,30 @@ void DiskStore::WriteJournal(std::vector<JournalWrite>& writes) {
       frame.append(write.records);
     }
     if (!write.then_start_file && &write != &writes.back()) continue;
-    if (failed_ || !Succeeded(journal_.Append(frame, write.last))) return;
+    if (failed_ || (!frame.empty() && !Succeeded(journal_.Append(frame, write.last)))) return;
     frame.clear();
     options_.post([this, lsn = write.last] {
       synced_ = lsn;
       UpdateDurable();
     });
     if (write.then_start_file && Succeeded(journal_.StartFile(*write.then_start_file))) {
-      options_.post([this, file = *write.then_start_file] {
+      options_.post([this, file = *write.then_start_file, checkpoint = write.then_checkpoint] {
         first_journal_ = file;
-        checkpoint_due_ = true;
+        checkpoint_due_ = checkpoint_due_ || checkpoint;
       });
     }
   }
 }
 
-absl::Status DiskStore::Checkpoint(std::vector<Record> changes, Table::Mark mark) {
-  CHORD_RETURN_IF_ERROR(table_->ApplyDurably(std::move(changes), mark));
+absl::StatusOr<std::vector<Record>> DiskStore::Checkpoint(Table::Mark mark, bool resting) {
+  absl::StatusOr<std::vector<Record>> erasures = table_->Checkpoint(mark);
+  if (!erasures.ok()) return erasures;
   Journal::RetireFilesBelow(journal_dir_, mark.first_journal);
-  return absl::OkStatus();
+  if (resting) {
+    Journal::KeepOneSpare(journal_dir_);
+    options_.on_rest();
+  }
+  return erasures;
 }
 
 bool DiskStore::Succeeded(const absl::Status& status) {
@@ -251,7 +286,7 @@ void DiskStore::FinishLoad(const Record& loaded) {
   PendingLoad load = std::move(loads_.extract(Position(loaded.position())).mapped());
   // Holding the record keeps it cached, so each waiter sees what the one before it wrote.
   Record current = load.written ? load.written : loaded;
-  if (!load.written) cache_.Put(loaded);
+  if (!load.written) cache_.Put(loaded, false);
   for (const auto& waiter : load.waiters) {
     if (Record cached = cache_.Find(loaded.position())) current = std::move(cached);
     waiter(current);

@@ -33,6 +33,8 @@ class DiskStore final : public Store {
     std::function<void(std::function<void()>)> post;
     // The disk failed, or holds damaged data. Nothing becomes durable after this.
     std::function<void(const absl::Status&)> on_failure;
+    // On any thread: writes have stopped, and the memory that they took is free again.
+    std::function<void()> on_rest = [] {};
   };
 
   // DataLoss means that the directory holds less than the node may have acknowledged.
@@ -59,6 +61,7 @@ class DiskStore final : public Store {
     std::string records;
     Lsn last = 0;
     std::optional<Journal::FileNumber> then_start_file;
+    bool then_checkpoint = false;
   };
   struct PendingLoad {
     Record written;  // If the position was written while it loaded.
@@ -76,7 +79,9 @@ class DiskStore final : public Store {
   absl::Status Recover();
 
   // On the store's thread.
+  bool WantsCheckpoint();
   void HandDirtyToTable();
+  void StartCheckpoint();
   void StartScans();
   void StartReclaiming();
   void FinishScan(std::list<PendingScan>::iterator scan, Page page);
@@ -86,12 +91,12 @@ class DiskStore final : public Store {
   // On the workers.
   void WriteJournal(std::vector<JournalWrite>& writes);
   void LoadAll(const std::vector<Position>& positions);
-  absl::Status Checkpoint(std::vector<Record> changes, Table::Mark mark);
+  absl::StatusOr<std::vector<Record>> Checkpoint(Table::Mark mark, bool resting);
   bool Succeeded(const absl::Status& status);
 
   Options options_;
   std::filesystem::path journal_dir_;
-  size_t checkpoint_bytes_;
+  const size_t most_dirty_bytes_;
   File lock_;
   std::unique_ptr<Table> table_;
   Journal journal_;
@@ -105,16 +110,18 @@ class DiskStore final : public Store {
   Lsn durable_ = 0;
   std::string uncommitted_;
   Journal::FileNumber journal_file_ = 0;
-  size_t journal_bytes_ = 0;
+  size_t file_bytes_ = 0;
+  size_t journal_bytes_ = 0;  // Since the last checkpoint began.
+  std::chrono::steady_clock::time_point written_at_;
   // The newest file that exists. Once the table has made all changes so far durable, no earlier
   // one is needed.
   Journal::FileNumber first_journal_ = 0;
+  bool checkpoint_begun_ = false;
   bool checkpoint_due_ = false;
+  bool resting_ = false;  // Writes have stopped.
 
-  std::vector<Record> dirty_;
-  std::vector<Record> dirty_erasures_;
-  size_t dirty_bytes_ = 0;
-  size_t backlog_bytes_ = 0;  // Handed to the table's thread, and not yet applied.
+  size_t staged_bytes_ = 0;
+  size_t backlog_bytes_ = 0;  // In checkpoints that have yet to finish.
 
   uint64_t erasures_ = 0;  // Since space was last reclaimed.
   uint64_t erasures_weighed_ = 0;

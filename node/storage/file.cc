@@ -44,6 +44,8 @@ File::~File() {
   if (fd_ >= 0) ::close(fd_);
 }
 
+void File::BypassPageCache() { ::fcntl(fd_, F_SETFL, ::fcntl(fd_, F_GETFL) | O_DIRECT); }
+
 absl::Status File::WriteAt(size_t offset, std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t wrote = ::pwrite(fd_, bytes.data(), bytes.size(), static_cast<off_t>(offset));

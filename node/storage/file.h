@@ -31,6 +31,8 @@ class File {
   }
   ~File();
 
+  // A hint. After it, writes must be of whole 4 KiB blocks, in the file and in memory.
+  void BypassPageCache();
   absl::Status WriteAt(size_t offset, std::string_view bytes);
   absl::Status Sync();
   // Syncs the file and then gives it this name, durably, so the name never has part of it.

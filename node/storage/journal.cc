@@ -23,7 +23,8 @@ constexpr uint64_t kMaxFrameBytes = uint64_t{1} << 40;
 constexpr size_t kZeroAheadBytes = 256 << 10;
 
 // An old file is overwritten rather than deleted, for the same reason.
-constexpr std::string_view kSpareFile = "spare";
+constexpr std::string_view kSpare = "spare";
+constexpr size_t kBufferBytes = 512 << 10;
 
 // The salt keeps old frames, and values that hold a copy of one, from passing for a frame.
 struct FileHeader {
@@ -85,6 +86,15 @@ std::set<Journal::FileNumber> ListFiles(const fs::path& dir) {
   return numbers;
 }
 
+std::vector<fs::path> ListSpares(const fs::path& dir) {
+  std::vector<fs::path> spares;
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(dir, error)) {
+    if (entry.path().stem() == kSpare) spares.push_back(entry.path());
+  }
+  return spares;
+}
+
 absl::Status Damaged(const fs::path& path, std::string_view how) {
   return absl::DataLossError(fmt::format("journal {} is damaged: {}", path.string(), how));
 }
@@ -141,9 +151,18 @@ absl::StatusOr<Journal::End> Journal::Replay(
 void Journal::RetireFilesBelow(const fs::path& dir, FileNumber number) {
   std::error_code ignored;  // The next checkpoint tries again.
   for (const FileNumber file : ListFiles(dir)) {
-    if (file < number) fs::rename(PathOf(dir, file), dir / kSpareFile, ignored);
+    if (file < number)
+      fs::rename(PathOf(dir, file), dir / fmt::format("{}.{}", kSpare, file), ignored);
   }
 }
+
+void Journal::KeepOneSpare(const fs::path& dir) {
+  std::error_code ignored;
+  for (std::vector<fs::path> spares = ListSpares(dir); spares.size() > 1; spares.pop_back())
+    fs::remove(spares.back(), ignored);
+}
+
+Journal::Journal(fs::path dir) : dir_(std::move(dir)), buffer_(kBufferBytes / kBlockBytes) {}
 
 absl::Status Journal::StartFile(FileNumber number) {
   absl::BitGen random;
@@ -152,27 +171,52 @@ absl::Status Journal::StartFile(FileNumber number) {
 
   const fs::path draft = dir_ / "next";
   std::error_code error;
-  fs::rename(dir_ / kSpareFile, draft, error);
-  const size_t spare_size = error ? 0 : fs::file_size(draft, error);
+  if (const std::vector<fs::path> spares = ListSpares(dir_); !spares.empty())
+    fs::rename(spares.front(), draft, error);
   absl::StatusOr<File> file = File::Open(draft, O_WRONLY | O_CREAT);
   if (!file.ok()) return file.status();
-  CHORD_RETURN_IF_ERROR(file->WriteAt(0, BytesOf(header)));
   file_ = std::move(*file);
-  offset_ = sizeof(header);
-  file_size_ = spare_size;
+  file_.BypassPageCache();
+  const size_t size = fs::file_size(draft, error);
+  file_size_ = error ? 0 : size;
+  offset_ = buffered_ = 0;
+  CHORD_RETURN_IF_ERROR(Buffer(BytesOf(header)));
+  CHORD_RETURN_IF_ERROR(WriteBuffer(0));
   return file_.SyncAs(PathOf(dir_, number));
+}
+
+absl::Status Journal::Buffer(std::string_view bytes) {
+  while (!bytes.empty()) {
+    if (buffered_ == kBufferBytes) {
+      CHORD_RETURN_IF_ERROR(WriteBuffer(0));
+    }
+    const size_t copied = bytes.copy(buffer() + buffered_, kBufferBytes - buffered_);
+    buffered_ += copied;
+    bytes.remove_prefix(copied);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Journal::WriteBuffer(size_t zeros_ahead) {
+  const size_t size = (buffered_ + zeros_ahead + kBlockBytes - 1) / kBlockBytes * kBlockBytes;
+  const std::string_view blocks(buffer(), std::min(size, kBufferBytes));
+  std::fill(buffer() + buffered_, buffer() + blocks.size(), '\0');
+  CHORD_RETURN_IF_ERROR(file_.WriteAt(offset_, blocks));
+  file_size_ = std::max(file_size_, offset_ + blocks.size());
+  const size_t whole = buffered_ / kBlockBytes * kBlockBytes;
+  std::memmove(buffer(), buffer() + whole, buffered_ -= whole);
+  offset_ += whole;
+  return absl::OkStatus();
 }
 
 absl::Status Journal::Append(std::string_view records, Lsn last) {
   FrameHeader header{.size = records.size(), .last = last, .records_check = Check(records, salt_)};
   header.header_check = HeaderCheck(header, salt_);
-  CHORD_RETURN_IF_ERROR(file_.WriteAt(offset_, BytesOf(header)));
-  CHORD_RETURN_IF_ERROR(file_.WriteAt(offset_ + sizeof(header), records));
-  offset_ += sizeof(header) + records.size();
-  if (offset_ > file_size_ && records.size() < kSmallFrameBytes) {
-    CHORD_RETURN_IF_ERROR(file_.WriteAt(offset_, std::string(kZeroAheadBytes, '\0')));
-    file_size_ = offset_ + kZeroAheadBytes;
-  }
+  CHORD_RETURN_IF_ERROR(Buffer(BytesOf(header)));
+  CHORD_RETURN_IF_ERROR(Buffer(records));
+  const bool grows = offset_ + buffered_ > file_size_;
+  CHORD_RETURN_IF_ERROR(
+      WriteBuffer(grows && records.size() < kSmallFrameBytes ? kZeroAheadBytes : 0));
   return file_.Sync();
 }
 

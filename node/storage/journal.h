@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <string>
@@ -31,10 +32,11 @@ class Journal {
       const std::filesystem::path& dir, FileNumber first_file, Lsn after,
       absl::FunctionRef<absl::Status(std::vector<Record>, Lsn last)> apply);
 
-  // May be called while another thread appends to a later file.
+  // These may be called while another thread appends to a later file.
   static void RetireFilesBelow(const std::filesystem::path& dir, FileNumber number);
+  static void KeepOneSpare(const std::filesystem::path& dir);
 
-  explicit Journal(std::filesystem::path dir) : dir_(std::move(dir)) {}
+  explicit Journal(std::filesystem::path dir);
 
   // Later frames go to this file, which is durable on return.
   absl::Status StartFile(FileNumber number);
@@ -43,10 +45,22 @@ class Journal {
   absl::Status Append(std::string_view records, Lsn last);
 
  private:
+  static constexpr size_t kBlockBytes = 4096;
+  struct alignas(kBlockBytes) Block {
+    std::array<char, kBlockBytes> bytes;
+  };
+
+  char* buffer() { return buffer_.front().bytes.data(); }
+  absl::Status Buffer(std::string_view bytes);
+  // In whole blocks, so the last one is written again with the next frame.
+  absl::Status WriteBuffer(size_t zeros_ahead);
+
   std::filesystem::path dir_;
   File file_;
   uint64_t salt_ = 0;
-  size_t offset_ = 0;
+  std::vector<Block> buffer_;
+  size_t buffered_ = 0;
+  size_t offset_ = 0;  // Of the buffer.
   size_t file_size_ = 0;
 };
 

@@ -31,8 +31,9 @@ char* Record::Allocate(PositionView position, size_t body_size) {
   const size_t size = kPositionOffset + position.size() + body_size;
   block_ = new (::operator new(sizeof(Block) + size)) Block;
   char* to = reinterpret_cast<char*>(block_ + 1);
-  to = Write(to, static_cast<uint32_t>(size - sizeof(uint32_t)));
-  to = Write(to, static_cast<uint32_t>(position.size()));
+  CHORD_CHECK(size < 1U << kSizeBits && position.size() < 1U << (8 * kPositionOffset - kSizeBits));
+  const uint64_t sizes = size | position.size() << kSizeBits;
+  to = std::copy_n(reinterpret_cast<const char*>(&sizes), kPositionOffset, to);
   return std::copy(position.begin(), position.end(), to);
 }
 
@@ -42,42 +43,68 @@ void Record::Release() {
   }
 }
 
-std::optional<Record> Record::FromBody(PositionView position, std::string_view body) {
-  if (body.empty()) return std::nullopt;
+bool Record::IsBody(std::string_view body) {
+  if (body.empty()) return false;
   const auto flags = static_cast<uint8_t>(body[0]);
-  if ((flags & ~(kOwnRevision | kExpires)) > static_cast<uint8_t>(Kind::kTombstone) ||
-      body.size() < HeaderSize(flags)) {
-    return std::nullopt;
-  }
+  return (flags & ~(kOwnRevision | kExpires)) <= static_cast<uint8_t>(Kind::kTombstone) &&
+         body.size() >= HeaderSize(flags);
+}
+
+std::optional<Record> Record::FromBody(PositionView position, std::string_view body) {
+  if (!IsBody(body)) return std::nullopt;
   Record record;
   std::copy(body.begin(), body.end(), record.Allocate(position, body.size()));
   return record;
 }
 
-std::optional<Record> Record::Consume(std::string_view& encoded) {
+std::optional<std::string_view> Record::First(std::string_view encoded) {
   if (encoded.size() < kPositionOffset) return std::nullopt;
-  const size_t size = sizeof(uint32_t) + Load<uint32_t>(encoded.data());
-  const size_t position_size = Load<uint32_t>(encoded.data() + sizeof(uint32_t));
-  if (size > encoded.size() || kPositionOffset + position_size > size) return std::nullopt;
-  const std::string_view rest = encoded.substr(kPositionOffset, size - kPositionOffset);
-  encoded.remove_prefix(size);
-  return FromBody(rest.substr(0, position_size), rest.substr(position_size));
+  const size_t size = SizeAt(encoded.data());
+  const size_t body_offset = kPositionOffset + PositionIn(encoded.data()).size();
+  if (size > encoded.size() || body_offset > size ||
+      !IsBody(encoded.substr(body_offset, size - body_offset)))
+    return std::nullopt;
+  return encoded.substr(0, size);
 }
 
-std::optional<Record> Record::Parse(std::string_view encoded) {
-  std::optional<Record> record = Consume(encoded);
-  if (!encoded.empty()) return std::nullopt;
+std::optional<std::vector<std::string_view>> Record::Split(std::string_view encoded) {
+  std::vector<std::string_view> parts;
+  for (; !encoded.empty(); encoded.remove_prefix(parts.back().size())) {
+    const std::optional<std::string_view> first = First(encoded);
+    if (!first) return std::nullopt;
+    parts.push_back(*first);
+  }
+  return parts;
+}
+
+Record Record::Copy(std::string_view encoded) {
+  Record record;
+  record.block_ = new (::operator new(sizeof(Block) + encoded.size())) Block;
+  std::copy(encoded.begin(), encoded.end(), reinterpret_cast<char*>(record.block_ + 1));
   return record;
 }
 
+std::optional<Record> Record::Parse(std::string_view encoded) {
+  const std::optional<std::string_view> first = First(encoded);
+  if (!first || first->size() != encoded.size()) return std::nullopt;
+  return Copy(encoded);
+}
+
 std::optional<std::vector<Record>> Record::ParseAll(std::string_view encoded) {
-  std::vector<Record> records;
-  while (!encoded.empty()) {
-    std::optional<Record> record = Consume(encoded);
-    if (!record) return std::nullopt;
-    records.push_back(std::move(*record));
-  }
+  const std::optional<std::vector<std::string_view>> parts = Split(encoded);
+  if (!parts) return std::nullopt;
+  std::vector<Record> records(parts->size());
+  std::ranges::transform(*parts, records.begin(), Copy);
   return records;
+}
+
+Record Record::Stamped(Stamp stamp, UnixMs expires_at) const {
+  if (flags() != static_cast<uint8_t>(Kind::kValue) || this->stamp() != Stamp() ||
+      expires_at != kNever) {
+    return {Kind::kValue, position(), value(), stamp, stamp, expires_at};
+  }
+  Write(const_cast<char*>(body_start()) + 1, stamp.raw());
+  return *this;
 }
 
 uint64_t Record::Digest() const {

@@ -40,7 +40,8 @@ class Stamp {
 // It is a single allocation that holds its own encoding, so the cache, the journal and peer
 // messages take it without converting it. Numbers are little-endian:
 //
-//   u32 size of what follows | u32 position size | position | body
+//   u48 sizes | position | body
+//   sizes = that of the whole record, plus that of the position x 2^28
 //   body = u8 flags | u64 stamp | u64 revision, if it differs from the stamp |
 //          i64 deadline, if it has one | value
 class Record {
@@ -66,6 +67,14 @@ class Record {
   static std::optional<Record> Parse(std::string_view encoded);
   static std::optional<std::vector<Record>> ParseAll(std::string_view encoded);
 
+  // ParseAll in two steps, so that each record can be made just when it is needed. The other two
+  // take only what Split gives.
+  static std::optional<std::vector<std::string_view>> Split(std::string_view encoded);
+  static PositionView PositionIn(const char* encoded) {
+    return {encoded + kPositionOffset, Load<uint32_t>(encoded + 2) >> (kSizeBits - 16)};
+  }
+  static Record Copy(std::string_view encoded);
+
   Record(const Record& other) : block_(other.block_) {
     if (block_ != nullptr) block_->references.fetch_add(1, std::memory_order_relaxed);
   }
@@ -80,10 +89,8 @@ class Record {
 
   explicit operator bool() const { return block_ != nullptr; }
 
-  std::string_view encoded() const { return {bytes(), sizeof(uint32_t) + Load<uint32_t>(bytes())}; }
-  PositionView position() const {
-    return {bytes() + kPositionOffset, Load<uint32_t>(bytes() + sizeof(uint32_t))};
-  }
+  std::string_view encoded() const { return {bytes(), SizeAt(bytes())}; }
+  PositionView position() const { return PositionIn(bytes()); }
   std::string_view body() const { return encoded().substr(kPositionOffset + position().size()); }
 
   Kind kind() const { return static_cast<Kind>(flags() & kKindMask); }
@@ -103,13 +110,15 @@ class Record {
     return {kind(), position(), {}, stamp(), revision(), expires_at()};
   }
 
+  // This value as the write with that stamp. A record that has no stamp is given it in place: it
+  // has never been stored, and whoever else holds it wants only its position and value.
+  Record Stamped(Stamp stamp, UnixMs expires_at) const;
+
   // Of the position and the stamp, which together identify a version.
   uint64_t Digest() const;
 
-  // For the cache: whether anything else holds this record, and a mark for its eviction clock.
+  // For the cache: whether anything else holds this record.
   bool shared() const { return block_->references.load(std::memory_order_acquire) > 1; }
-  bool recently_used() const { return block_->recently_used; }
-  void set_recently_used(bool used) const { block_->recently_used = used; }
   // Trades a reference for its bare address, and back.
   uintptr_t Surrender() && { return reinterpret_cast<uintptr_t>(std::exchange(block_, nullptr)); }
   static Record Adopt(uintptr_t address) {
@@ -128,10 +137,10 @@ class Record {
  private:
   struct Block {
     std::atomic<uint32_t> references{1};
-    bool recently_used = false;
   };
 
-  static constexpr size_t kPositionOffset = 2 * sizeof(uint32_t);
+  static constexpr size_t kPositionOffset = 6;
+  static constexpr int kSizeBits = 28;
   static constexpr size_t kShortHeader = 1 + sizeof(uint64_t);
   static constexpr uint8_t kKindMask = 3;
   static constexpr uint8_t kOwnRevision = 4;
@@ -147,7 +156,9 @@ class Record {
     return kShortHeader + ((flags & kOwnRevision) != 0 ? sizeof(uint64_t) : 0) +
            ((flags & kExpires) != 0 ? sizeof(UnixMs) : 0);
   }
-  static std::optional<Record> Consume(std::string_view& encoded);
+  static size_t SizeAt(const char* encoded) { return Load<uint32_t>(encoded) % (1U << kSizeBits); }
+  static bool IsBody(std::string_view body);
+  static std::optional<std::string_view> First(std::string_view encoded);
 
   // Returns where the body goes.
   char* Allocate(PositionView position, size_t body_size);
@@ -167,7 +178,10 @@ struct ByPosition {
   static PositionView Of(PositionView position) { return position; }
   template <typename A, typename B>
   bool operator()(const A& a, const B& b) const {
-    return Of(a) < Of(b);
+    // The heads nearly always decide, and need no call.
+    const uint64_t head_a = Head(Of(a));
+    const uint64_t head_b = Head(Of(b));
+    return head_a != head_b ? head_a < head_b : Of(a) < Of(b);
   }
 };
 

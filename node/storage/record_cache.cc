@@ -9,9 +9,15 @@ namespace {
 
 constexpr int kAddressBits = 48;
 constexpr size_t kCacheLine = 64;
+constexpr size_t kPrefetchedAtOnce = 64;
+// In the low bits, which the address leaves free.
+constexpr uint64_t kDirty = 1;
+constexpr uint64_t kRecentlyUsed = 2;
 
 uint16_t TagIn(uint64_t slot) { return slot >> kAddressBits; }
-uintptr_t AddressIn(uint64_t slot) { return slot & ((uint64_t{1} << kAddressBits) - 1); }
+uintptr_t AddressIn(uint64_t slot) {
+  return slot & ((uint64_t{1} << kAddressBits) - 1) & ~(kDirty | kRecentlyUsed);
+}
 
 // The record in a slot, without counting another reference.
 class Borrowed {
@@ -52,8 +58,17 @@ size_t RecordCache::Shard::Locate(Tag tag, PositionView position) const {
   return index;
 }
 
+size_t RecordCache::Shard::Seek(Tag tag, Slot marks) const {
+  size_t index = Home(tag);
+  while (slots[index] != 0 && (TagIn(slots[index]) != tag || (slots[index] & marks) != marks))
+    index = Next(index);
+  return index;
+}
+
 void RecordCache::Shard::Grow() {
-  for (const Slot slot : std::exchange(slots, std::vector<Slot>(slots.size() * 3 / 2 + 2))) {
+  // The allocator keeps some of each size that it has seen, so small tables skip most sizes.
+  const size_t size = slots.size() < 1024 ? slots.size() * 2 : slots.size() * 5 / 4;
+  for (const Slot slot : std::exchange(slots, std::vector<Slot>(size))) {
     if (slot == 0) continue;
     size_t index = Home(TagIn(slot));
     while (slots[index] != 0) index = Next(index);
@@ -75,30 +90,33 @@ void RecordCache::Shard::Vacate(size_t index) {
   --used;
 }
 
-Record RecordCache::Find(PositionView position) const {
+Record RecordCache::Find(PositionView position) {
   const Place place = PlaceOf(position);
-  const Shard& shard = shards_[place.shard];
-  const Borrowed found(shard.slots[shard.Locate(place.tag, position)]);
-  if (*found) found->set_recently_used(true);
-  return *found;
+  Shard& shard = shards_[place.shard];
+  Slot& slot = shard.slots[shard.Locate(place.tag, position)];
+  if (slot != 0 && (slot & kRecentlyUsed) == 0) slot |= kRecentlyUsed;
+  return *Borrowed(slot);
 }
 
-void RecordCache::Put(Record record) {
+void RecordCache::Put(Record record, bool dirty) {
   const Place place = PlaceOf(record.position());
   Shard& shard = shards_[place.shard];
   if (5 * (shard.used + 1) > 4 * shard.slots.size()) shard.Grow();
   Slot& slot = shard.slots[shard.Locate(place.tag, record.position())];
-  if (slot == 0) {
-    ++shard.used;
-  } else {
-    bytes_ -= CostOf(Record::Adopt(AddressIn(slot)));
-  }
   const size_t cost = CostOf(record);
-  bytes_ += cost;
+  const size_t old_cost = slot == 0 ? 0 : CostOf(Record::Adopt(AddressIn(slot)));
+  shard.used += slot == 0 ? 1 : 0;
+  bytes_ += cost - old_cost;
+  if ((slot & kDirty) != 0) {
+    dirty_bytes_ += cost - old_cost;
+  } else if (dirty) {
+    dirty_bytes_ += cost;
+    dirty_.push_back(place);
+  }
   const uintptr_t address = std::move(record).Surrender();
   CHORD_CHECK(AddressIn(address) == address);
-  slot = Slot{place.tag} << kAddressBits | address;
-
+  slot = Slot{place.tag} << kAddressBits | address | (slot & (kDirty | kRecentlyUsed)) |
+         (dirty ? kDirty : 0);
   // Sweep in proportion to what came in: when all is pinned, a whole turn would free nothing.
   const size_t most_shards = std::min(kShards, 2 + cost / 256);
   for (size_t swept = 0; bytes_ > capacity_bytes_ && swept < most_shards; ++swept) {
@@ -106,24 +124,43 @@ void RecordCache::Put(Record record) {
   }
 }
 
+std::vector<Record> RecordCache::TakeDirty() {
+  std::vector<Record> records;
+  records.reserve(dirty_.size());
+  for (std::span<const Place> rest = dirty_; !rest.empty();) {
+    const std::span<const Place> some = rest.first(std::min(kPrefetchedAtOnce, rest.size()));
+    Prefetch(some, 1);
+    for (const auto& [shard_index, tag] : some) {
+      Shard& shard = shards_[shard_index];
+      Slot& slot = shard.slots[shard.Seek(tag, kDirty)];
+      CHORD_CHECK(slot != 0);
+      slot &= ~kDirty;
+      records.push_back(*Borrowed(slot));
+    }
+    rest = rest.subspan(some.size());
+  }
+  dirty_ = std::vector<Place>();
+  dirty_bytes_ = 0;
+  return records;
+}
+
 void RecordCache::Prefetch(std::span<const PositionView> positions) const {
-  constexpr size_t kAtOnce = 64;
-  std::array<Place, kAtOnce> places;
+  std::array<Place, kPrefetchedAtOnce> places;
   while (!positions.empty()) {
-    const size_t count = std::min(kAtOnce, positions.size());
-    for (size_t i = 0; i < count; ++i) {
-      places[i] = PlaceOf(positions[i]);
-      const Shard& shard = shards_[places[i].shard];
-      __builtin_prefetch(&shard.slots[shard.Home(places[i].tag)]);
-    }
-    for (const auto& [shard_index, tag] : std::span(places).first(count)) {
-      const Shard& shard = shards_[shard_index];
-      size_t index = shard.Home(tag);
-      while (shard.slots[index] != 0 && TagIn(shard.slots[index]) != tag) index = shard.Next(index);
-      if (shard.slots[index] != 0) Borrowed(shard.slots[index])->Prefetch(3 * kCacheLine);
-    }
+    const size_t count = std::min(places.size(), positions.size());
+    std::ranges::transform(positions.first(count), places.begin(), PlaceOf);
+    Prefetch(std::span(places).first(count), 3 * kCacheLine);
     positions = positions.subspan(count);
   }
+}
+
+void RecordCache::Prefetch(std::span<const Place> places, size_t bytes) const {
+  for (const auto& [shard, tag] : places)
+    __builtin_prefetch(&shards_[shard].slots[shards_[shard].Home(tag)]);
+  for (const auto& [shard, tag] : places)
+    Borrowed(shards_[shard].slots[shards_[shard].Seek(tag, 0)])->Prefetch(bytes);
+  // Or GCC takes this for a function without effects, and drops its calls.
+  asm volatile("");
 }
 
 void RecordCache::Remove(Shard& shard, size_t index) {
@@ -135,7 +172,7 @@ void RecordCache::Forget(const Record& erasure) {
   const Place place = PlaceOf(erasure.position());
   Shard& shard = shards_[place.shard];
   const size_t index = shard.Locate(place.tag, erasure.position());
-  if (shard.slots[index] != 0 &&
+  if (shard.slots[index] != 0 && (shard.slots[index] & kDirty) == 0 &&
       Borrowed(shard.slots[index])->encoded().data() == erasure.encoded().data()) {
     Remove(shard, index);
   }
@@ -143,15 +180,17 @@ void RecordCache::Forget(const Record& erasure) {
 
 void RecordCache::EvictFromNextShard() {
   constexpr size_t kLookAhead = 8;
+  const auto is_cold = [](Slot slot) {
+    return slot != 0 && (slot & (kDirty | kRecentlyUsed)) == 0;
+  };
   hand_ = (hand_ + 1) % kShards;
   Shard& shard = shards_[hand_];
   for (size_t index = 0; index < shard.slots.size();) {
-    Borrowed(shard.slots[std::min(index + kLookAhead, shard.slots.size() - 1)])->Prefetch(1);
-    bool evict = false;
-    if (const Borrowed record(shard.slots[index]); *record) {
-      evict = !record->recently_used() && !record->shared();
-      record->set_recently_used(false);
-    }
+    const Slot ahead = shard.slots[std::min(index + kLookAhead, shard.slots.size() - 1)];
+    if (is_cold(ahead)) Borrowed(ahead)->Prefetch(1);
+    Slot& slot = shard.slots[index];
+    const bool evict = is_cold(slot) && !Borrowed(slot)->shared();
+    slot &= ~kRecentlyUsed;
     if (evict) {
       Remove(shard, index);  // Which may move another record here.
       has_evicted_ = true;

@@ -15,7 +15,6 @@ namespace {
 
 constexpr std::string_view kMarkKey = "\xff";  // Above every keyspace.
 constexpr PageLimits kSegmentLimits{.records = 4096, .bytes = 4 << 20};
-constexpr size_t kFewestIngested = 50000;
 constexpr size_t kLookAhead = 16;
 constexpr int kSegmentsReadPerSummary = 16;
 
@@ -43,20 +42,17 @@ class NoLog final : public rocksdb::Logger {
 
 rocksdb::Options OptionsFor(size_t memory_bytes) {
   rocksdb::BlockBasedTableOptions table;
-  table.block_cache = rocksdb::NewLRUCache(memory_bytes / 4, 2);
+  table.block_cache = rocksdb::NewLRUCache(memory_bytes, 2);
   table.filter_policy.reset(rocksdb::NewBloomFilterPolicy(10));
   table.checksum = rocksdb::kXXH3;
 
   rocksdb::Options options;
   options.create_if_missing = true;
   options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
-  options.write_buffer_size = memory_bytes;
-  options.arena_block_size = 256 << 10;
   options.compression = rocksdb::kNoCompression;
   options.bottommost_compression = rocksdb::kLZ4Compression;
   options.level_compaction_dynamic_level_bytes = true;
   options.level0_file_num_compaction_trigger = 8;
-  options.allow_concurrent_memtable_write = false;
   options.allow_fallocate = false;
   options.max_open_files = 512;
   options.info_log = std::make_shared<NoLog>();
@@ -85,49 +81,22 @@ absl::StatusOr<std::unique_ptr<Table>> Table::Open(const std::filesystem::path& 
   return table;
 }
 
-// Writes the last change to each position, in order, and then the mark. RocksDB takes sorted input
-// several times faster.
-template <typename Writer>
-absl::Status Table::WriteSorted(const std::vector<Record>& changes, Mark mark, Writer& writer) {
-  // The heads spare the sort from chasing pointers, and the index puts the last change first.
-  std::vector<std::pair<uint64_t, size_t>> order;
-  order.reserve(changes.size());
-  for (size_t i = 0; i < changes.size(); ++i) {
-    changes[std::min(i + kLookAhead, changes.size() - 1)].Prefetch(1);
-    order.emplace_back(Head(changes[i].position()), i);
+void Table::Stage(std::vector<Record> changes) {
+  StagedChanges::Run run = StagedChanges::Sort(std::move(changes));
+  auto change = run.begin();
+  while (change != run.end()) {
+    ForgetSegmentAt(change->record.position());
+    // On to the first change that could be in another segment.
+    const auto next = segments_.upper_bound(change->record.position());
+    if (next == segments_.end()) break;
+    change = std::partition_point(change, run.end(),
+                                  [&](const auto& c) { return c.record.position() < next->first; });
   }
-  std::sort(order.begin(), order.end(), [&](const auto& a, const auto& b) {
-    if (a.first != b.first) return a.first < b.first;
-    const auto by_position = changes[a.second].position() <=> changes[b.second].position();
-    return std::is_neq(by_position) ? std::is_lt(by_position) : a.second > b.second;
-  });
-
-  PositionView previous;
-  for (size_t i = 0; i < order.size(); ++i) {
-    changes[order[std::min(i + kLookAhead, order.size() - 1)].second].Prefetch(192);
-    const Record& record = changes[order[i].second];
-    if (record.position() == std::exchange(previous, record.position())) continue;
-    ForgetSegmentAt(record.position());
-    CHORD_RETURN_IF_ERROR(Convert(record.kind() == Record::Kind::kAbsent
-                                      ? writer.Delete(record.position())
-                                      : writer.Put(record.position(), record.body())));
-  }
-  mark_ = mark;
-  return Convert(writer.Put(kMarkKey, {reinterpret_cast<const char*>(&mark), sizeof(mark)}));
+  staged_.Add(std::move(run));
 }
 
-absl::Status Table::Apply(std::vector<Record> changes, Mark mark) {
-  if (changes.size() >= kFewestIngested) return ApplyDurably(std::move(changes), mark);
-  rocksdb::WriteBatch batch;
-  CHORD_RETURN_IF_ERROR(WriteSorted(changes, mark, batch));
-  rocksdb::WriteOptions options;
-  options.disableWAL = true;
-  return Convert(db_->Write(options, &batch));
-}
-
-absl::Status Table::ApplyDurably(std::vector<Record> changes, Mark mark) {
-  // A finished file skips the write buffer. Since it overlaps the buffer at the mark, RocksDB
-  // flushes that first, which keeps the changes in order.
+// RocksDB takes a finished file several times faster than it takes writes.
+absl::StatusOr<std::vector<Record>> Table::Checkpoint(Mark mark) {
   const std::string path = db_->GetName() + "/incoming";
   std::error_code ignored;
   std::filesystem::remove(path, ignored);  // After a crash, it may be a link to a live file.
@@ -135,17 +104,33 @@ absl::Status Table::ApplyDurably(std::vector<Record> changes, Mark mark) {
   file_options.bottommost_compression = rocksdb::kNoCompression;
   rocksdb::SstFileWriter writer({}, file_options, nullptr, false);
   CHORD_RETURN_IF_ERROR(Convert(writer.Open(path)));
-  CHORD_RETURN_IF_ERROR(WriteSorted(changes, mark, writer));
+  StagedChanges::Run changes = staged_.TakeAll();
+  const auto ahead_of = [&](size_t i) -> const Record& {
+    return changes[std::min(i + kLookAhead, changes.size() - 1)].record;
+  };
+  std::vector<Record> erasures;
+  for (size_t i = 0; i < changes.size(); ++i) {
+    ahead_of(i).Prefetch(192);
+    const Record& record = changes[i].record;
+    const bool erases = record.kind() == Record::Kind::kAbsent;
+    if (erases) erasures.push_back(record);
+    CHORD_RETURN_IF_ERROR(Convert(erases ? writer.Delete(record.position())
+                                         : writer.Put(record.position(), record.body())));
+  }
+  CHORD_RETURN_IF_ERROR(
+      Convert(writer.Put(kMarkKey, {reinterpret_cast<const char*>(&mark), sizeof(mark)})));
   CHORD_RETURN_IF_ERROR(Convert(writer.Finish()));
   rocksdb::IngestExternalFileOptions options;
   options.move_files = true;
   options.write_global_seqno = false;
   CHORD_RETURN_IF_ERROR(Convert(db_->IngestExternalFile({path}, options)));
+  mark_ = mark;
+  // Only now may the cache evict them.
   for (size_t i = 0; i < changes.size(); ++i) {
-    changes[std::min(i + kLookAhead, changes.size() - 1)].Prefetch(1);
-    changes[i] = Record();
+    ahead_of(i).Prefetch(1);
+    changes[i].record = Record();
   }
-  return absl::OkStatus();
+  return erasures;
 }
 
 absl::StatusOr<Record> Table::Get(PositionView position) const {
@@ -164,10 +149,19 @@ absl::StatusOr<Page> Table::Scan(const Arc& arc, PageLimits limits) const {
   const std::unique_ptr<rocksdb::Iterator> it(db_->NewIterator(options));
 
   PageBuilder builder(limits, arc.end);
-  for (it->Seek(arc.begin); it->Valid(); it->Next()) {
+  StagedChanges::Cursor staged(staged_, arc);
+  for (it->Seek(arc.begin); it->Valid() || staged.record() != nullptr;) {
+    const Record* change = staged.record();
+    if (change != nullptr && (!it->Valid() || change->position() <= it->key().ToStringView())) {
+      if (change->kind() != Record::Kind::kAbsent && !builder.Add(*change)) break;
+      if (it->Valid() && change->position() == it->key().ToStringView()) it->Next();
+      staged.Next();
+      continue;
+    }
     absl::StatusOr<Record> record = Decode(it->key().ToStringView(), it->value().ToStringView());
     if (!record.ok()) return record.status();
     if (!builder.Add(std::move(*record))) break;
+    it->Next();
   }
   CHORD_RETURN_IF_ERROR(Convert(it->status()));
   return std::move(builder.page());

@@ -7,6 +7,7 @@
 #include "absl/container/btree_map.h"
 #include "absl/status/statusor.h"
 #include "node/storage/journal.h"
+#include "node/storage/staged_changes.h"
 #include "node/storage/store.h"
 
 namespace rocksdb {
@@ -16,7 +17,7 @@ class DB;
 namespace chord {
 
 // All of a node's records, in RocksDB, ordered by position. It has no log of its own: after a
-// crash it holds a prefix of the Apply calls, and its mark says where the journal takes over.
+// crash it holds what its last checkpoint did, and its mark says where the journal takes over.
 //
 // Calls block. Get and the compaction calls may be made from any thread, and the rest
 // from one thread at a time.
@@ -33,10 +34,11 @@ class Table {
 
   const Mark& mark() const { return mark_; }
 
-  // Atomic. Of several changes to one position, the last counts.
-  absl::Status Apply(std::vector<Record> changes, Mark mark);
-  // Also makes these changes, and all earlier ones, durable.
-  absl::Status ApplyDurably(std::vector<Record> changes, Mark mark);
+  // Scans see these changes at once, and Get after the next checkpoint; until then the table holds
+  // on to the records. Of several changes to one position, the last counts.
+  void Stage(std::vector<Record> changes);
+  // Makes all changes durable, atomically. Returns those that were erasures.
+  absl::StatusOr<std::vector<Record>> Checkpoint(Mark mark);
 
   absl::StatusOr<Record> Get(PositionView position) const;
   absl::StatusOr<Page> Scan(const Arc& arc, PageLimits limits) const;
@@ -53,12 +55,11 @@ class Table {
  private:
   explicit Table(std::unique_ptr<rocksdb::DB> db);
 
-  template <typename Writer>
-  absl::Status WriteSorted(const std::vector<Record>& changes, Mark mark, Writer& writer);
   void ForgetSegmentAt(PositionView position);
 
   std::unique_ptr<rocksdb::DB> db_;
   Mark mark_;
+  StagedChanges staged_;
   absl::btree_map<Position, Summary, std::less<>> segments_;  // Disjoint; by first position.
 };
 

@@ -1,8 +1,10 @@
 """Clients that misbehave cost bounded memory, and disturb nobody else."""
 
+import contextlib
 import resource
 import socket
 import subprocess
+import threading
 
 from ring import HOST, Connection, RingTest, eventually
 
@@ -152,3 +154,38 @@ class HotKey(RingTest):
         self.form_ring(3)
         self.flood("INCR", "hot")
         self.assert_others_are_served()
+
+    def test_senders_that_never_wait(self):
+        """These offer as much as the connections take, so more than any multiple of what is served."""
+        self.form_ring(3)
+
+        def repeat(work):
+            with contextlib.suppress(OSError):
+                while work() != b"":
+                    pass
+
+        commands = (Connection.encode("GET", "hot") * 9 + Connection.encode("INCR", "hot")) * 10_000
+        for node in self.nodes * 4:
+            link = self.connect(node.port).socket
+            self.addCleanup(link.shutdown, socket.SHUT_RDWR)
+            for work in (lambda link=link: link.sendall(commands), lambda link=link: link.recv(MIB)):
+                threading.Thread(target=repeat, args=[work], daemon=True).start()
+        self.assert_others_are_served()
+
+
+class PeerPort(RingTest):
+    def dial(self, data):
+        link = self.enterContext(socket.create_connection((HOST, int(self.nodes[0].address.split(":")[1])), 60))
+        link.sendall(data)
+        return link.makefile("rb").read()
+
+    def test_another_version_is_refused_by_name(self):
+        self.form_ring(1)
+        self.assertEqual(self.dial(b"ChordKV peer protocol 9\n"), b"ChordKV peer protocol 1\n")
+        self.assertRegex(self.nodes[0].log.read_text(), "protocol 9.*speaks ChordKV peer protocol 1")
+
+    def test_bad_packets_end_only_their_link(self):
+        self.form_ring(2)
+        for packet in (b"\xff\xff\xff\xff", b"\3\0\0\0\xff\xff\xff"):
+            self.assertEqual(self.dial(b"ChordKV peer protocol 1\n" + packet), b"")
+        self.assertTrue(self.status()["healthy"])

@@ -70,6 +70,33 @@ TEST(ReplicationScenario, ADeposedLeaderServesNoOldValue) {
   EXPECT_EQ(ring.Get('a'), "pending");
 }
 
+TEST(ReplicationScenario, ACheckConfirmsAReadOnlyWhileNoTermHasRisen) {
+  Script ring("abc");
+  ASSERT_EQ(ring.Put('a', "old"), "old");
+  ring.filter = [](char, char, const peer::Replication& message) { return message.has_append(); };
+  ASSERT_EQ(ring.QuickGet('a'), "old");
+  ring.filter = nullptr;
+  ring.Connect("bc");
+  ASSERT_TRUE(ring.Elect('b'));
+  ASSERT_EQ(ring.Put('b', "new"), "new");
+  EXPECT_EQ(ring.QuickGet('a'), "needs a request");
+
+  // Now a's check is answered, and nothing else tells a of the election.
+  ring.Connect("abc");
+  ring.filter = [](char, char, const peer::Replication& message) {
+    return !message.has_check() && !message.has_checked();
+  };
+  EXPECT_EQ(ring.QuickGet('a'), "needs a request");
+  EXPECT_TRUE(ring.Leads('a'));
+}
+
+TEST(ReplicationScenario, ACheckDoesntShowAWriteThatIsOnNoQuorum) {
+  Script ring("abc");
+  ring.filter = [](char, char, const peer::Replication& message) { return message.has_append(); };
+  ASSERT_EQ(ring.Put('a', "unsure"), "pending");
+  EXPECT_EQ(ring.QuickGet('a'), "needs a request");
+}
+
 TEST(ReplicationScenario, ANewLeaderFindsAKeyThatItMissedBeforeTheViewShrinks) {
   Script ring("abc", 1);
   ring.Connect("ab");

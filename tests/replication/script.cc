@@ -83,6 +83,15 @@ std::string Script::Put(char node, const std::string& value) {
 
 std::string Script::Get(char node) { return Submit(node, {.subject = Record::Absent(Key())}); }
 
+std::string Script::QuickGet(char node) {
+  Replicator& replicator = actors_[node]->replicator;
+  const Round round = replicator.round();
+  replicator.Foresee(Key());
+  Run();
+  const Record record = replicator.Read(Key(), round);
+  return record ? std::string(record.value()) : "needs a request";
+}
+
 std::string Script::Submit(char node, Request request) {
   request.deadline = Time::max();
   request.ticket = ++last_ticket_;

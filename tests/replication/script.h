@@ -35,6 +35,8 @@ class Script {
   // These give "pending" if there is no answer.
   std::string Put(char node, const std::string& value);
   std::string Get(char node);
+  // By a check alone. It gives "needs a request" if that doesn't do.
+  std::string QuickGet(char node);
 
   bool Leads(char node) const;
   std::string Voters(char node) const;

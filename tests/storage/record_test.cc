@@ -13,7 +13,7 @@ namespace {
 TEST(Record, HasAFixedEncoding) {
   const Record record(Record::Kind::kValue, "p", "v", Stamp(2, 3), Stamp(1, 4));
   EXPECT_EQ(absl::BytesToHexString(std::string(record.encoded())),
-            "170000000100000070050300000000020000040000000001000076");
+            "19000010000070050300000000020000040000000001000076");
   const Record parsed = *Record::Parse(record.encoded());
   EXPECT_EQ(parsed.position(), "p");
   EXPECT_EQ(parsed.value(), "v");
@@ -26,7 +26,7 @@ TEST(Record, RefusesTruncatedOrUnknownBytes) {
   for (size_t size = 0; size < bytes.size(); ++size)
     EXPECT_FALSE(Record::Parse(bytes.substr(0, size)));
   EXPECT_EQ(Record::ParseAll(bytes + bytes)->size(), 2U);
-  bytes[16] = 0x41;
+  bytes[14] = 0x41;
   EXPECT_FALSE(Record::Parse(bytes));
 }
 
@@ -44,7 +44,7 @@ TEST(RecordCache, AgreesWithAMap) {
       cache.Forget(found);
       model.erase(expected);
     } else {
-      cache.Put(model[position] = Record::Unstamped(position, std::to_string(step)));
+      cache.Put(model[position] = Record::Unstamped(position, std::to_string(step)), false);
     }
   }
   for (const auto& [position, record] : model) cache.Forget(record);
@@ -54,14 +54,34 @@ TEST(RecordCache, AgreesWithAMap) {
 TEST(RecordCache, StaysNearItsCapacityAndKeepsWhatIsHeld) {
   constexpr size_t kCapacity = 1 << 20;
   RecordCache cache(kCapacity);
-  const Record dirty = Record::Unstamped("dirty", "value");
-  cache.Put(dirty);
+  const Record held = Record::Unstamped("held", "value");
+  cache.Put(held, false);
+  cache.Put(Record::Unstamped("dirty", "value"), true);
   for (int i = 0; i < 100000; ++i) {
-    cache.Put(Record::Unstamped(std::to_string(i), std::string(i % 1000 == 0 ? 100000 : 100, 'v')));
+    cache.Put(Record::Unstamped(std::to_string(i), std::string(i % 1000 == 0 ? 100000 : 100, 'v')),
+              false);
     ASSERT_LT(cache.bytes(), kCapacity * 5 / 4);
   }
   EXPECT_TRUE(cache.has_evicted());
   EXPECT_TRUE(cache.Find("dirty"));
+  EXPECT_TRUE(cache.Find("held"));
+}
+
+TEST(RecordCache, HandsOverOnlyTheLatestOfEachDirtyPosition) {
+  Random random(1);
+  RecordCache cache(1 << 20);
+  for (int round = 0; round < 3; ++round) {
+    std::map<Position, std::string> written;
+    for (int step = 0; step < 100000; ++step) {
+      const Position position = std::to_string(random.Below(60000));
+      cache.Put(Record::Unstamped(position, written[position] = std::to_string(step)), true);
+    }
+    std::map<Position, std::string> taken;
+    for (const Record& record : cache.TakeDirty())
+      ASSERT_TRUE(taken.emplace(record.position(), record.value()).second);
+    EXPECT_EQ(taken, written);
+    EXPECT_EQ(cache.dirty_bytes(), 0U);
+  }
 }
 
 }  // namespace

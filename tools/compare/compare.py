@@ -35,6 +35,7 @@ class Plan:
         empty = cluster.memory_bytes()
         Load("load", target, keys=self.keys, clients=clients).result()
         cluster.await_quiet()
+        time.sleep(1)
         return (cluster.memory_bytes() - empty) / (3 * self.keys)
 
     def rates(self, cluster: Cluster, name: str, target: list[str], shapes: list[Shape], durable: bool = False) -> Rates:
@@ -99,7 +100,7 @@ def measure_growth(plan: Plan) -> list[str]:
 
 
 def measure_idling(nodes: int, seconds: int) -> str:
-    with Ring(nodes, "hash") as ring:
+    with Ring(nodes) as ring:
         time.sleep(seconds)
         before = sum(server.cpu_seconds() for server in ring.servers)
         time.sleep(seconds)
@@ -127,11 +128,15 @@ def main() -> None:
         rates["etcd"] = plan.rates(etcd, "etcd", etcd.target(), SHAPES[:2])
         # A client of etcd leaves a member that hangs only by timing out.
         their_outages = plan.outages(etcd.target(), etcd.leader, lambda: time.sleep(plan.seconds), "100ms")
+    with Ring(partitioner="slots") as ring:
+        plan.fill(ring, ring.target())
+        rates["redis"] = plan.rates(ring, "ChordKV, Redis protocol,", ring.target("redis"), SHAPES)
+        false_alarms = ring.false_alarms()
     with Ring() as ring:
         memory["ours"] = plan.fill(ring, ring.target())
-        for via, interface in INTERFACES.items():
-            rates[via] = plan.rates(ring, f"ChordKV, {interface},", ring.target(via), SHAPES[: 2 if via == "grpc" else 3])
-        false_alarms = ring.false_alarms()
+        rates["library"] = plan.rates(ring, "ChordKV, client library,", ring.target(), SHAPES)
+        rates["grpc"] = plan.rates(ring, "ChordKV, unary gRPC,", ring.target("grpc"), SHAPES[:2])
+        false_alarms += ring.false_alarms()
         outages = plan.outages(ring.target(), lambda: ring.servers[1], ring.wait, "10s")
     growth = measure_growth(plan)
     idling = measure_idling(arguments.idle_nodes, plan.seconds)

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("CHORD_BUILD_DIR", ROOT / "build"))
@@ -26,7 +26,10 @@ SomeCluster = TypeVar("SomeCluster", bound="Cluster")
 
 
 def run(*words: Word) -> str:
-    return subprocess.check_output([*DIES_WITH_US, *map(str, words)], text=True)
+    done = subprocess.run([*DIES_WITH_US, *map(str, words)], capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        raise RuntimeError(f"{words} failed: {done.stdout[-2000:]}{done.stderr[-2000:]}")
+    return done.stdout
 
 
 def await_true(condition: Callable[[], bool], seconds: float = 120) -> None:
@@ -87,6 +90,8 @@ class Server:
         return 1024 * int(next(line for line in lines if line.startswith(field)).split()[1])
 
     def cpu_seconds(self) -> float:
+        if self.process.poll() is not None:
+            return 0
         fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
@@ -195,7 +200,7 @@ class Etcd(Cluster):
 class Ring(Cluster):
     """ChordKV, with default settings but for `flags`."""
 
-    def __init__(self, nodes: int = 3, partitioner: str = "slots", flags: tuple[str, ...] = ()) -> None:
+    def __init__(self, nodes: int = 3, partitioner: str = "hash", flags: tuple[str, ...] = ()) -> None:
         super().__init__()
         self.flags = flags
         self.redis_ports: list[int] = []
@@ -217,9 +222,6 @@ class Ring(Cluster):
 
     def chord(self, *words: Word) -> str:
         return run(BUILD / "bin/chord", "--node", self.servers[0].address, *words)
-
-    def status(self) -> dict[str, Any]:
-        return json.loads(self.chord("status", "--json"))
 
     def wait(self) -> None:
         self.chord("wait", "--nodes", len(self.servers), "--timeout", "10m")

@@ -54,7 +54,7 @@ void Machine::Crash(bool power_cut) {
 void Machine::End(bool silently) {
   for (const auto& observer : cluster_.before_end) observer(*this);
   has_left_ = exit_ && absl::IsNotFound(*exit_);
-  if (const Member* ended = member()) {
+  if (Member* ended = member()) {
     has_left_ = ended->has_left() && exit_ && exit_->ok();
     cluster_.counters["get shared"] += ended->dispatcher().coalescer().gets_shared();
     for (size_t event = 0; event < kEventNames.size(); ++event) {

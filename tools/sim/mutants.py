@@ -92,6 +92,16 @@ BUGS = [
         {"node == self || leader()->Of(node).confirmed >= round": "true"},
     ),
     Bug(
+        "a check is answered with an unchanged standing",
+        "node/replication/checks.cc",
+        {"&& peer.answered_standing == member.standing": ""},
+    ),
+    Bug(
+        "a read waits for its check",
+        "node/replication/checks.cc",
+        {"if (!Confirmed(fragment, round)) return {};": ""},
+    ),
+    Bug(
         "sync covers keys that only others hold",
         "node/replication/sync.cc",
         {"if (Operations::IsSettled(fragment, entry.first) ||": "if (entry.first.stamp() == Stamp() || Operations::IsSettled(fragment, entry.first) ||"},

@@ -1,5 +1,6 @@
 #include "node/server/redis/session.h"
 
+#include "absl/strings/ascii.h"
 #include "fmt/core.h"
 #include "node/ring/limits.h"
 
@@ -33,8 +34,8 @@ Session::Session(Service& service, ClientState client, const std::function<void(
 Session::~Session() { service_.clients.erase(client_.id); }
 
 size_t Session::bytes() const {
-  return parser_.buffered() + pipeline_.bytes() + transaction_.bytes() + reply_bytes_ +
-         output_.size();
+  return parser_.buffered() + gets_.bytes() + pipeline_.bytes() + transaction_.bytes() +
+         reply_bytes_ + output_.size();
 }
 
 void Session::Abandon() {
@@ -50,6 +51,7 @@ bool Session::Proceed(size_t unsent) {
   // That may have made room, but the other connections get their turn first.
   if (WriteReplies(unsent) && !starved_ && !stopped_) wake_();
   blocked_ = unsent + output_.size() >= kMostOutput;
+  if (StartGets()) return true;
   if (blocked_) return false;
   const bool started =
       service_.member != nullptr &&
@@ -59,12 +61,17 @@ bool Session::Proceed(size_t unsent) {
 
 void Session::ReadCommands(size_t unsent) {
   starved_ = false;
-  while (!stopped_ && !task_ && !task_running_ && jobs_.size() < kMostJobs &&
+  while (!stopped_ && !task_ && !task_running_ && !gets_running_ && gets_.size() < kMostJobs &&
+         gets_.bytes() < kMostPipelined && jobs_.size() < kMostJobs &&
          pipeline_.size() < kMostJobs && pipeline_.bytes() < kMostPipelined &&
          unsent + output_.size() + reply_bytes_ < kMostOutput) {
     const Parser::Event event = parser_.Next();
     starved_ = event == Parser::Event::kNeedMore;
     if (starved_) return;
+    if (event == Parser::Event::kCommand && JoinGets()) continue;
+    // Among other commands, they are better off as steps, which hold nothing up.
+    for (size_t i = 0; i < gets_.size(); ++i) OnGot(gets_[i], {});
+    if (!gets_.empty()) gets_ = {};
     stopped_ = event == Parser::Event::kBroken || event == Parser::Event::kHttp;
     if (event == Parser::Event::kHttp) return;
     Job& job = jobs_.emplace_back();
@@ -76,6 +83,42 @@ void Session::ReadCommands(size_t unsent) {
     }
     reply_bytes_ += job.reply.size();
   }
+}
+
+bool Session::JoinGets() {
+  const Args args = parser_.args();
+  if (!jobs_.empty() || args.size() != 2 ||
+      !std::ranges::equal(args[0], std::string_view("get"), {}, absl::ascii_tolower) ||
+      args[1].size() > kMaxKeyBytes || service_.member == nullptr || transaction_.open() ||
+      client_.stale_reads || !gets_.Add(*service_.member, args[1])) {
+    return false;
+  }
+  ++service_.commands_processed;
+  return true;
+}
+
+bool Session::StartGets() {
+  if (gets_.empty() || std::exchange(gets_running_, true)) return false;
+  gets_.Start(
+      *service_.member, [this](size_t index, const Record& record) { OnGot(gets_[index], record); },
+      [this] {
+        gets_ = {};
+        gets_running_ = false;
+        wake_();
+      });
+  return true;
+}
+
+// Without a record, or room for it, the key goes through the pipeline.
+void Session::OnGot(PositionView position, const Record& record) {
+  if (!record || output_.size() + reply_bytes_ >= kMostOutput) {
+    jobs_.push_back({.steps = 1, .resp3 = client_.resp3});
+    return pipeline_.Add({.wants_value = true, .operand = Record::Unstamped(position, {})}, false);
+  }
+  const bool in_turn = jobs_.empty();
+  Reply reply(in_turn ? output_ : jobs_.emplace_back().reply, client_.resp3);
+  record.live() ? reply.Bulk(record.value()) : reply.Null();
+  if (!in_turn) reply_bytes_ += jobs_.back().reply.size();
 }
 
 void Session::Dispatch(Job& job) {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <string>
 
+#include "node/core/get_run.h"
 #include "node/server/redis/command.h"
 #include "node/server/redis/pipeline.h"
 #include "node/server/redis/transaction.h"
@@ -34,9 +35,9 @@ class Session {
   bool stopped() const { return stopped_; }
   bool starved() const { return starved_; }  // It has run every whole command that it was fed.
   bool blocked() const { return blocked_; }  // By output that the client hasn't taken.
-  bool idle() const { return jobs_.empty() && output_.empty(); }
+  bool idle() const { return jobs_.empty() && gets_.empty() && output_.empty(); }
   // Until this is false, the session must not be destroyed.
-  bool running() const { return pipeline_.running() > 0 || task_running_; }
+  bool running() const { return pipeline_.running() > 0 || task_running_ || gets_running_; }
   size_t input_bytes() const { return parser_.buffered(); }
   size_t bytes() const;
 
@@ -50,6 +51,9 @@ class Session {
   };
 
   void ReadCommands(size_t unsent);
+  bool JoinGets();
+  bool StartGets();
+  void OnGot(PositionView position, const Record& record);
   void Dispatch(Job& job);
   // Returns false if it has replied with an error.
   bool Admit(const Command* command, Call& call);
@@ -63,6 +67,9 @@ class Session {
   Parser parser_;
   Pipeline pipeline_;
   Transaction transaction_;
+  // GETs with nothing before them. They look at their keys last, so what follows must wait.
+  GetRun gets_;
+  bool gets_running_ = false;
   std::deque<Job> jobs_;
   size_t reply_bytes_ = 0;  // In the jobs.
   Task task_;               // The last job's, until it starts.
