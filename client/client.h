@@ -157,7 +157,7 @@ class Client {
   void RunAsync(Op op, std::function<void(OpResult)> done, Timeout timeout = {});
 
   // Gives one result for each operation, in order. A batch is not atomic. Its operations on one
-  // key run in order, and if one is Unavailable or Unknown, those after it are not applied.
+  // key run in order, and if one is Unavailable or Unknown, each after it is one or the other too.
   std::vector<OpResult> RunBatch(std::vector<Op> ops, Timeout timeout = {});
   void RunBatchAsync(std::vector<Op> ops, std::function<void(std::vector<OpResult>)> done,
                      Timeout timeout = {});

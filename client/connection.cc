@@ -30,8 +30,6 @@ v1::Operation::Kind KindOf(Op::Kind kind) {
 
 void Encode(const Op& op, v1::Operation& operation) {
   operation.set_kind(KindOf(op.kind));
-  operation.set_key(op.key);
-  operation.set_stale(op.stale);
   if (op.kind == Op::Kind::kPut) operation.set_value(op.value);
   if (op.kind == Op::Kind::kIncrement) operation.set_by(op.by);
   if (op.condition == Op::Condition::kAbsent) operation.set_if_absent(true);
@@ -40,6 +38,25 @@ void Encode(const Op& op, v1::Operation& operation) {
   if (op.expiry == Op::Expiry::kKeep) operation.set_keep_deadline(true);
   if (op.expiry == Op::Expiry::kAfter) operation.set_ttl_ms(op.expiry_ms);
   if (op.expiry == Op::Expiry::kAt) operation.set_expires_at_ms(op.expiry_ms);
+}
+
+// With as many of the next operations on its key as fit. Returns their size.
+size_t EncodeWithFollowers(OpRef first, v1::Operation& operation) {
+  constexpr uint32_t kMostFollowers = 1000;
+  Encode(first.op(), operation);
+  operation.set_key(first.op().key);
+  operation.set_stale(first.op().stale);
+  size_t bytes = first.op().key.size() + first.op().value.size() + first.op().expected.size();
+  first.followers() = 0;
+  for (OpRef next = first.next(); next.call != nullptr && first.followers() < kMostFollowers;
+       next = next.next()) {
+    const size_t size = next.op().value.size() + next.op().expected.size();
+    if (first.op().stale || next.op().stale || bytes + size > kRequestBytes) break;
+    Encode(next.op(), *operation.add_then());
+    bytes += size;
+    ++first.followers();
+  }
+  return bytes;
 }
 
 absl::Status StatusOf(const v1::OperationResult& reply) {
@@ -58,6 +75,15 @@ absl::Status StatusOf(const v1::OperationResult& reply) {
     default:
       return absl::UnknownError(reply.error());
   }
+}
+
+void Decode(v1::OperationResult& reply, OpResult& result) {
+  result.status = StatusOf(reply);
+  result.revision = reply.revision();
+  result.expires_at_ms = reply.expires_at_ms();
+  result.sum = reply.sum();
+  result.hops = reply.hops();
+  if (!reply.value().empty()) result.value = std::move(*reply.mutable_value());
 }
 
 }  // namespace
@@ -127,8 +153,7 @@ void Connection::Flush() {
     if (std::chrono::abs(ref.call->deadline - deadline) > slack / 2) break;
     v1::Operation& operation = *request_.add_operations();
     operation.set_id(first_id_ + sent_.size());
-    Encode(ref.op(), operation);
-    const size_t size = ref.op().key.size() + ref.op().value.size() + ref.op().expected.size();
+    const size_t size = EncodeWithFollowers(ref, operation);
     bytes += size;
     reusable = reusable && size < kLargestReusedValue;
     sent_.push_back(ref);
@@ -156,16 +181,20 @@ void Connection::OnResult(v1::OperationResult& reply) {
   const OpRef op = std::exchange(sent_[index], {});
   --unanswered_;
   OpResult& result = op.result();
-  result.status = StatusOf(reply);
-  result.revision = reply.revision();
-  result.expires_at_ms = reply.expires_at_ms();
-  result.sum = reply.sum();
-  result.hops = reply.hops();
-  if (!reply.value().empty()) result.value = std::move(*reply.mutable_value());
-
+  Decode(reply, result);
   const bool refused = absl::IsUnavailable(result.status);
   if (refused || reply.hops() > 0) owner_.Doubt();
-  if (!refused) return owner_.Finish(op);
+  if (absl::IsUnknown(result.status) && op.followers() > 0)
+    return Lose(op, "its leader didn't confirm it in time");
+  if (!refused) {
+    OpRef last = op;
+    for (uint32_t i = 0; i < std::min<uint32_t>(op.followers(), reply.then_size()); ++i) {
+      last = last.next();
+      Decode(*reply.mutable_then(static_cast<int>(i)), last.result());
+      last.result().hops = result.hops;
+    }
+    return owner_.Finish(op, last);
+  }
   avoid_until_ = waiting_since_ + kAvoidFor;
   failure_ = result.status;
   if (reply.code() == v1::OperationResult::WRONG_NODE) node_ = NodeId::kNone;
@@ -194,7 +223,7 @@ void Connection::OnFinished() {
   unanswered_ = 0;
   for (const OpRef op : std::exchange(sent_, {})) {
     if (op.call == nullptr) continue;
-    if (status_.ok() || !op.writes()) {
+    if (status_.ok() || !op.writes_with_followers()) {
       queued_.push_back(op);
     } else {
       Lose(op, cause);
@@ -208,9 +237,13 @@ void Connection::OnFinished() {
 }
 
 void Connection::Lose(OpRef op, const std::string& cause) {
-  op.result().status = op.writes() ? absl::UnknownError("the write's outcome is unknown: " + cause)
-                                   : absl::UnavailableError(cause);
-  owner_.Finish(op);
+  OpRef last = op;
+  for (uint32_t left = op.followers();; --left, last = last.next()) {
+    last.result().status = last.writes()
+                               ? absl::UnknownError("the write's outcome is unknown: " + cause)
+                               : absl::UnavailableError(cause);
+    if (left == 0) return owner_.Finish(op, last);
+  }
 }
 
 Time Connection::Expire(Time now) {
@@ -232,7 +265,7 @@ Time Connection::Expire(Time now) {
       queued_.push_back(op);
     } else {
       op.result().status = absl::UnavailableError(cause);
-      owner_.Finish(op);
+      owner_.Finish(op, op);
     }
   }
   // Nothing is lost by starting afresh, and then nothing is sent until the node shows itself.

@@ -17,8 +17,8 @@ class Connection {
   class Owner {
    public:
     virtual ~Owner() = default;
-    // The operation's result is filled in.
-    virtual void Finish(OpRef op) = 0;
+    // The results are filled in from one operation to a later one on its key, or the same.
+    virtual void Finish(OpRef first, OpRef last) = 0;
     // The operation was certainly not applied. Its result holds the cause.
     virtual void Retry(OpRef op) = 0;
     // Something suggests that the ring is not as it was.

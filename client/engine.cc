@@ -16,12 +16,13 @@ constexpr milliseconds kPatience{700};
 constexpr milliseconds kFetchGap{50};
 constexpr milliseconds kFetchTimeout{1000};
 constexpr size_t kMaxUnfinishedOps = 1 << 20;
-constexpr size_t kLargeBatch = 128;
+constexpr size_t kLargeBatchPerNode = 48;
 constexpr size_t kEntriesTriedAtOnce = 3;
 
 // Links each operation to the next on its key, and returns those that wait for none.
 std::vector<uint32_t> ChainByKey(Call& call) {
   call.next_on_key.resize(call.ops.size());
+  call.followers.resize(call.ops.size());
   std::vector<uint32_t> first;
   first.reserve(call.ops.size());
   const bool ordered = call.ops.size() > 1 && absl::c_any_of(call.ops, [](const Op& op) {
@@ -93,15 +94,18 @@ void Engine::Start(std::vector<Op> ops, std::function<void(std::vector<OpResult>
   for (const uint32_t index : first) unrouted_.push_back({started, index});
   // The client's own thread sends once all of its callbacks have run, which makes larger batches.
   // But a large one goes at once, so that the nodes needn't wait while the next is made.
-  if (std::this_thread::get_id() != thread_.get_id() || unrouted_.size() >= kLargeBatch) Route(now);
+  if (std::this_thread::get_id() != thread_.get_id() ||
+      unrouted_.size() >= kLargeBatchPerNode * entries_.size())
+    Route(now);
 }
 
-void Engine::Finish(OpRef op) {
-  Call& call = *op.call;
-  const absl::Status& status = op.result().status;
+void Engine::Finish(OpRef first, OpRef last) {
+  Call& call = *last.call;
+  const absl::Status& status = last.result().status;
   const bool unsure = absl::IsUnavailable(status) || absl::IsUnknown(status);
   size_t finished = 1;
-  for (uint32_t next = call.next_on_key[op.index]; next != 0; next = call.next_on_key[next]) {
+  for (; first.index != last.index; first = first.next()) ++finished;
+  for (uint32_t next = call.next_on_key[last.index]; next != 0; next = call.next_on_key[next]) {
     if (!unsure) {
       unrouted_.push_back({&call, next});
       break;
@@ -170,7 +174,7 @@ void Engine::Expire(Time now) {
     for (const Connection* entry : entries_) status.Update(entry->failure());
     status.Update(
         absl::UnavailableError("the node at " + entries_[0]->address() + " doesn't answer"));
-    Finish(op);
+    Finish(op, op);
   }
 }
 

@@ -37,7 +37,7 @@ class Engine final : private Connection::Owner {
     grpc::Status status;
   };
 
-  void Finish(OpRef op) override;
+  void Finish(OpRef first, OpRef last) override;
   void Retry(OpRef op) override { unrouted_.push_back(op); }
   void Doubt() override { doubtful_ = true; }
 

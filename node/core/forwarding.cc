@@ -57,6 +57,7 @@ void Encode(const Request& request, peer::ForwardedRequest& to) {
   if (!request.update) return;
   for (const Step& step : request.update->steps) Encode(step, *to.add_steps());
   to.set_atomic(request.update->atomic);
+  to.set_separate(request.update->separate);
   if (const std::optional<Guard>& guard = request.update->guard) {
     to.mutable_guard()->set_revision(guard->revision.raw());
     to.mutable_guard()->set_as_of(guard->as_of.raw());
@@ -71,7 +72,7 @@ std::optional<Request> Decode(const peer::ForwardedRequest& from) {
                   .subject = std::move(*subject),
                   .ttl_ms = from.ttl_ms()};
   if (request.kind != RequestKind::kUpdate) return request;
-  Update update{.atomic = from.atomic()};
+  Update update{.atomic = from.atomic(), .separate = from.separate()};
   for (const peer::ForwardedStep& step : from.steps()) update.steps.push_back(Decode(step));
   if (from.has_guard())
     update.guard = {Stamp(from.guard().revision()), Stamp(from.guard().as_of())};
@@ -100,6 +101,7 @@ void Encode(const Request& request, const Result& result, peer::ForwardedResult&
     encoded.set_number(step.number);
     encoded.set_expires_at(step.expires_at);
     encoded.set_ttl_ms(step.ttl_ms);
+    encoded.set_revision(step.revision.raw());
     encoded.set_value(step.value ? values : 0);
   });
 }
@@ -117,6 +119,7 @@ std::optional<Result> Decode(const peer::ForwardedResult& from) {
                             .number = step.number(),
                             .expires_at = step.expires_at(),
                             .ttl_ms = step.ttl_ms(),
+                            .revision = Stamp(step.revision()),
                             .value = step.value() == 0 ? Record() : (*records)[step.value()]});
   }
   if (from.has_page_end()) {

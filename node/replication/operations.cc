@@ -101,6 +101,10 @@ void Operations::Update(Fragment& fragment, Request request, Record current) {
     result.outcome = effect.outcome;
     result.steps = std::move(effect.steps);
     if (effect.record) {
+      for (const Record& earlier : effect.earlier) {
+        Context::NextStamp(fragment);
+        context_.watches.Note(earlier);
+      }
       Context::NextStamp(fragment);
       result.record = std::move(effect.record);
       return Write(fragment, std::move(request), std::move(result));

@@ -216,6 +216,25 @@ class Draft {
   size_t copied_bytes_ = 0;
 };
 
+Effect ApplySeparately(const Update& update, Record current, RingTime now, Stamp stamp) {
+  constexpr size_t kMostBytes = 1 << 20;
+  Effect effect;
+  effect.steps.reserve(update.steps.size());
+  size_t bytes = 0;
+  for (const Step& step : update.steps) {
+    Draft draft(current, now);
+    StepResult& result = effect.steps.emplace_back(draft.Run(step));
+    if (Record changed = draft.Finish(current.position(), stamp)) {
+      if (effect.record) effect.earlier.push_back(std::move(effect.record));
+      effect.record = current = std::move(changed);
+      stamp = Stamp(stamp.raw() + 1);
+    }
+    if (current.live()) result.revision = current.revision();
+    if ((bytes += current.encoded().size()) > kMostBytes) break;
+  }
+  return effect;
+}
+
 }  // namespace
 
 bool Guard::Holds(const Record& current, Stamp purged_at) const {
@@ -225,6 +244,7 @@ bool Guard::Holds(const Record& current, Stamp purged_at) const {
 }
 
 Effect Apply(const Update& update, const Record& current, RingTime now, Stamp stamp) {
+  if (update.separate) return ApplySeparately(update, current, now, stamp);
   Draft draft(current, now);
   Effect effect;
   effect.steps.reserve(update.steps.size());

@@ -77,6 +77,7 @@ struct StepResult {
   int64_t number = 0;    // The sum for kAdd; otherwise the value's length after the step.
   UnixMs expires_at = kNever;
   int64_t ttl_ms = 0;  // If it expires.
+  Stamp revision;      // After the step, in an update of separate ones; 0 if the key is missing.
   Record value;        // Null unless one was asked for and there is one.
 };
 
@@ -96,15 +97,18 @@ struct Update {
   // Otherwise it may stop early, after one step at least, to bound its work.
   bool atomic = false;
   std::optional<Guard> guard;
+  // Each step is a change of its own, with its own revision, though only the last is stored.
+  bool separate = false;
 };
 
 struct Effect {
   Outcome outcome = Outcome::kOk;  // Or kTooMuchWork.
   std::vector<StepResult> steps;
-  Record record;  // Null if the key is unchanged.
+  Record record;                // Null if the key is unchanged.
+  std::vector<Record> earlier;  // What separate steps made before that, for watchers.
 };
 
-// `current` has not expired. `stamp` is for the new record.
+// `current` has not expired. `stamp` is for the first new record, and any others count on from it.
 Effect Apply(const Update& update, const Record& current, RingTime now, Stamp stamp);
 
 // Numbers as values hold them. Both take exactly what Redis does.

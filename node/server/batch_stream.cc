@@ -13,8 +13,19 @@ constexpr size_t kResponseBytes = 1 << 20;
 constexpr size_t kPrefetchedAtOnce = 128;
 constexpr size_t kResultOverhead = 24;
 
+void SetOutcome(Outcome outcome, v1::OperationResult& result) {
+  if (outcome == Outcome::kOk) return;
+  if (outcome == Outcome::kNotFound) return result.set_code(v1::OperationResult::NOT_FOUND);
+  if (outcome == Outcome::kConditionFailed)
+    return result.set_code(v1::OperationResult::CONDITION_FAILED);
+  result.set_code(IsAnswer(outcome)              ? v1::OperationResult::INVALID
+                  : outcome == Outcome::kUnknown ? v1::OperationResult::OUTCOME_UNKNOWN
+                                                 : v1::OperationResult::UNAVAILABLE);
+  result.set_error(std::string(FailureOf(outcome).message()));
+}
+
 bool IsPlainGet(const v1::Operation& operation) {
-  return operation.kind() == v1::Operation::GET && !operation.stale() &&
+  return operation.kind() == v1::Operation::GET && !operation.stale() && operation.then().empty() &&
          operation.key().size() <= kMaxKeyBytes && operation.value().empty() &&
          operation.condition_case() == v1::Operation::CONDITION_NOT_SET &&
          operation.expiry_case() == v1::Operation::EXPIRY_NOT_SET;
@@ -60,9 +71,10 @@ void BatchStream::OnRead(bool ok) {
   gets->ids.reserve(request_.operations_size());
   bool reusable = true;
   for (const v1::Operation& operation : request_.operations()) {
-    reusable = reusable &&
-               operation.key().size() + operation.value().size() + operation.if_value().size() <
-                   kLargestReusedValue;
+    reusable =
+        reusable && (operation.then().empty() ? operation.key().size() + operation.value().size() +
+                                                    operation.if_value().size()
+                                              : operation.ByteSizeLong()) < kLargestReusedValue;
     if (member.ok() && IsPlainGet(operation) && gets->run.Add(**member, operation.key())) {
       gets->ids.push_back(operation.id());
       continue;
@@ -108,9 +120,8 @@ void BatchStream::StartGets(Member& member, const std::shared_ptr<Gets>& gets) {
                                        .deadline = gets->deadline,
                                        .ticket = gets->ids[index]});
         }
-        ready_.push_back({.id = gets->ids[index],
-                          .result = Result::OfGet(std::move(record)),
-                          .shape = Ready::Shape::kValue});
+        ready_.push_back(
+            {.id = gets->ids[index], .result = Result::OfGet(std::move(record)), .is_get = true});
       },
       [this] { Wake(); });
 }
@@ -129,22 +140,20 @@ void BatchStream::Start(Member& member, Request request) {
   const uint64_t id = request.ticket;
   ++running_;
   // A small capture keeps the callback off the heap, which is worth it for reads.
-  if (!request.writes()) {
+  if (request.kind <= RequestKind::kGetStale) {
     return member.Submit(std::move(request), [this, id](Result result) {
       --running_;
-      ready_.push_back({.id = id, .result = std::move(result), .shape = Ready::Shape::kValue});
+      ready_.push_back({.id = id, .result = std::move(result), .is_get = true});
       Wake();
     });
   }
-  const bool adds = request.update && request.update->steps[0].action == Step::Action::kAdd;
+  const std::shared_ptr<const Update> update = request.update;
   const size_t bytes = request.bytes();
   running_bytes_ += bytes;
-  member.Submit(std::move(request), [this, id, bytes, adds](Result result) {
+  member.Submit(std::move(request), [this, id, bytes, update](Result result) {
     --running_;
     running_bytes_ -= bytes;
-    ready_.push_back({.id = id,
-                      .result = std::move(result),
-                      .shape = adds ? Ready::Shape::kSum : Ready::Shape::kPlain});
+    ready_.push_back({.id = id, .result = std::move(result), .update = update});
     Wake();
   });
 }
@@ -190,39 +199,46 @@ void BatchStream::Write() {
   bool reusable = true;
   for (size_t bytes = 0; !ready_.empty() && bytes < kResponseBytes; ready_.pop_front()) {
     v1::OperationResult& result = *response_.add_results();
-    Fill(ready_.front(), result);
-    value_bytes_ = std::max(result.value().size(), value_bytes_ - value_bytes_ / 64);
-    bytes += result.value().size() + result.error().size() + kResultOverhead;
-    reusable = reusable && result.value().size() < kLargestReusedValue;
+    const size_t size = Fill(ready_.front(), result);
+    value_bytes_ = std::max(size, value_bytes_ - value_bytes_ / 64);
+    bytes += size;
+    reusable = reusable && size < kLargestReusedValue;
   }
   writing_ = true;
   stream_.Write(response_, &on_written_);
   if (!reusable) response_ = {};
 }
 
-void BatchStream::Fill(const Ready& ready, v1::OperationResult& result) {
+size_t BatchStream::Fill(const Ready& ready, v1::OperationResult& result) {
+  const Result& got = ready.result;
   result.set_id(ready.id);
-  result.set_hops(ready.result.hops);
-  result.set_revision(ready.result.revision().raw());
-  if (ready.result.record) result.set_expires_at_ms(DeadlineOrZero(ready.result.record));
-  const Outcome outcome = ready.result.only_outcome();
+  result.set_hops(got.hops);
   if (!ready.cause.ok()) {
     result.set_code(ready.refusal);
     result.set_error(std::string(ready.cause.message()));
-  } else if (outcome == Outcome::kOk) {
-    if (ready.shape == Ready::Shape::kValue)
-      result.mutable_value()->assign(ready.result.record.value());
-    if (ready.shape == Ready::Shape::kSum) result.set_sum(ready.result.steps[0].number);
-  } else if (outcome == Outcome::kNotFound) {
-    result.set_code(v1::OperationResult::NOT_FOUND);
-  } else if (outcome == Outcome::kConditionFailed) {
-    result.set_code(v1::OperationResult::CONDITION_FAILED);
-  } else {
-    result.set_code(IsAnswer(outcome)              ? v1::OperationResult::INVALID
-                    : outcome == Outcome::kUnknown ? v1::OperationResult::OUTCOME_UNKNOWN
-                                                   : v1::OperationResult::UNAVAILABLE);
-    result.set_error(std::string(FailureOf(outcome).message()));
+    return result.error().size() + kResultOverhead;
   }
+  if (got.steps.empty()) {
+    SetOutcome(got.outcome, result);
+    result.set_revision(got.revision().raw());
+    if (got.record) result.set_expires_at_ms(DeadlineOrZero(got.record));
+    if (ready.is_get && got.outcome == Outcome::kOk)
+      result.mutable_value()->assign(got.record.value());
+    return result.value().size() + result.error().size() + kResultOverhead;
+  }
+  size_t bytes = 0;
+  for (size_t i = 0; i < got.steps.size(); ++i) {
+    const StepResult& step = got.steps[i];
+    v1::OperationResult& one = i == 0 ? result : *result.add_then();
+    SetOutcome(step.outcome, one);
+    one.set_revision((ready.update->separate ? step.revision : got.revision()).raw());
+    one.set_expires_at_ms(step.expires_at == kNever ? 0 : step.expires_at);
+    if (step.value) one.mutable_value()->assign(step.value.value());
+    if (step.outcome == Outcome::kOk && ready.update->steps[i].action == Step::Action::kAdd)
+      one.set_sum(step.number);
+    bytes += one.value().size() + one.error().size() + kResultOverhead;
+  }
+  return bytes;
 }
 
 }  // namespace chord

@@ -23,10 +23,10 @@ class BatchStream {
 
  private:
   struct Ready {
-    enum class Shape : uint8_t { kPlain, kValue, kSum };
     uint64_t id = 0;
     Result result;
-    Shape shape = Shape::kPlain;
+    bool is_get = false;
+    std::shared_ptr<const Update> update;
     v1::OperationResult::Code refusal = v1::OperationResult::OK;
     absl::Status cause;  // Of a refusal.
   };
@@ -47,7 +47,8 @@ class BatchStream {
   void Start(Member& member, Request request);
   void Proceed();
   void Write();
-  static void Fill(const Ready& ready, v1::OperationResult& result);
+  // Returns about how many bytes that takes.
+  static size_t Fill(const Ready& ready, v1::OperationResult& result);
 
   Host& host_;
   v1::KeyValue::AsyncService& service_;

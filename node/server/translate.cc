@@ -25,4 +25,20 @@ absl::Status FailureOf(Outcome outcome) {
   }
 }
 
+Request SequenceOf(PositionView position, Step first, const v1::Operation& operation) {
+  constexpr size_t kMostSteps = 1024;
+  constexpr size_t kMostBytes = 1 << 20;
+  Update update{.separate = true};
+  update.steps.push_back(std::move(first));
+  size_t bytes = 0;
+  for (const v1::Operation& next : operation.then()) {
+    bytes += next.value().size() + next.if_value().size();
+    if (update.steps.size() == kMostSteps || bytes > kMostBytes) break;
+    absl::StatusOr<Step> step = ToStep({}, next.kind(), next);
+    if (!step.ok()) break;
+    update.steps.push_back(std::move(*step));
+  }
+  return Request::Of(position, std::move(update));
+}
+
 }  // namespace chord

@@ -13,6 +13,9 @@ namespace chord {
 // have been applied.
 absl::Status FailureOf(Outcome outcome);
 
+// With the operations that follow the first, up to any that is invalid or too many.
+Request SequenceOf(PositionView position, Step first, const v1::Operation& operation);
+
 inline absl::Status OtherRingError() {
   return absl::AbortedError("this address now has a node of another ring");
 }
@@ -56,10 +59,10 @@ absl::Status ReadExpiry(const Message& message, Step& step) {
   return absl::OkStatus();
 }
 
-// InvalidArgument if a limit is passed, or the operation makes no sense. It has no deadline yet.
+// InvalidArgument if a limit is passed, or the operation makes no sense.
 template <typename Message>
-absl::StatusOr<Request> ToRequest(const Partitioner& partitioner, v1::Operation::Kind kind,
-                                  const Message& message) {
+absl::StatusOr<Step> ToStep(PositionView position, v1::Operation::Kind kind,
+                            const Message& message) {
   Step step;
   std::string_view value;
   if constexpr (requires { message.value(); }) value = message.value();
@@ -68,21 +71,14 @@ absl::StatusOr<Request> ToRequest(const Partitioner& partitioner, v1::Operation:
   status.Update(ReadCondition(message, step));
   status.Update(ReadExpiry(message, step));
   if (!status.ok()) return status;
-
-  thread_local Position position;
-  partitioner.Locate(message.key(), position);
   step.operand = Record::Unstamped(position, kind == v1::Operation::PUT ? value : "");
   switch (kind) {
-    case v1::Operation::GET: {
+    case v1::Operation::GET:
       if (step.condition != Step::Condition::kNone || step.expiry != Step::Expiry::kNever) {
         return absl::InvalidArgumentError("a get takes no condition and no expiry");
       }
-      Request get{.subject = std::move(step.operand)};
-      if constexpr (requires { message.stale(); }) {
-        if (message.stale()) get.kind = RequestKind::kGetStale;
-      }
-      return get;
-    }
+      step.wants_value = true;
+      break;
     case v1::Operation::PUT:
       step.action = Step::Action::kPut;
       break;
@@ -98,7 +94,25 @@ absl::StatusOr<Request> ToRequest(const Partitioner& partitioner, v1::Operation:
     default:
       return absl::InvalidArgumentError("the operation's kind is missing or unknown");
   }
-  return Request::Of(std::move(step));
+  return step;
+}
+
+// Likewise. It has no deadline yet.
+template <typename Message>
+absl::StatusOr<Request> ToRequest(const Partitioner& partitioner, v1::Operation::Kind kind,
+                                  const Message& message) {
+  thread_local Position position;
+  partitioner.Locate(std::string_view(message.key()).substr(0, kMaxKeyBytes), position);
+  absl::StatusOr<Step> step = ToStep(position, kind, message);
+  if (!step.ok()) return step.status();
+  if constexpr (requires { message.then(); }) {
+    if (!message.then().empty()) return SequenceOf(position, std::move(*step), message);
+  }
+  Request request = Request::Of(std::move(*step));
+  if constexpr (requires { message.stale(); }) {
+    if (message.stale() && request.kind == RequestKind::kGet) request.kind = RequestKind::kGetStale;
+  }
+  return request;
 }
 
 }  // namespace chord

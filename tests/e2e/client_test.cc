@@ -65,6 +65,39 @@ TEST_F(ClientTest, ABatchKeepsEachKeysOrder) {
   EXPECT_TRUE(NewClient()->RunBatch({}).empty());
 }
 
+TEST_F(ClientTest, ABatchGivesEachWriteOfOneKeyItsOwnRevision) {
+  FormRing(3);
+  // Through one node, which forwards some of the keys.
+  const std::unique_ptr<Client> client =
+      *Client::Create({.nodes = {nodes_[0].address}, .cache_ring = false});
+  for (const std::string key : {"a", "b", "c", "d", "e", "f"}) {
+    const std::unique_ptr<Watcher> watcher = client->Watch(key);
+    ASSERT_TRUE(watcher->Next().ok());
+    std::vector<Op> ops;
+    for (int i = 0; i < 1500; ++i) {
+      ops.push_back(i == 700 ? Op::Put(key, "x").ExpiringIn(-1ms) : Op::Increment(key));
+      ops.push_back(Op::Get(key));
+    }
+    const std::vector<OpResult> results = client->RunBatch(ops);
+    uint64_t revision = 0;
+    for (size_t i = 0, sum = 0; i < results.size(); i += 2) {
+      ASSERT_EQ(results[i].status.ok(), i != 1400) << results[i].status;
+      if (i == 1400) continue;
+      ASSERT_EQ(results[i].sum, ++sum);
+      ASSERT_GT(results[i].revision, std::exchange(revision, results[i].revision));
+      ASSERT_EQ(results[i + 1].value, std::to_string(sum));
+      ASSERT_EQ(results[i + 1].revision, revision);
+    }
+    EXPECT_EQ(watcher->Next()->value, "1");
+    EXPECT_EQ(watcher->Next()->value, "2");
+  }
+
+  const std::string large(3 << 20, 'v');
+  std::vector<Op> gets(40, Op::Get("large"));
+  gets.front() = Op::Put("large", large);
+  EXPECT_EQ(client->RunBatch(gets).back().value, large);
+}
+
 TEST_F(ClientTest, AsynchronousCallsMayStartOthers) {
   FormRing(3);
   const std::unique_ptr<Client> client = NewClient();

@@ -19,19 +19,24 @@ void Incrementers::Start() {
 void Incrementers::Next() {
   cluster_.scheduler.After(cluster_.random.Between(Duration(1), 3 * options_.longest_think),
                            [this] {
-                             if (!running_) return;
-                             Machine* machine = calls_.AnyServing();
-                             if (machine == nullptr) return Next();
-                             const Step add{.action = Step::Action::kAdd,
-                                            .expiry = Step::Expiry::kAfter,
-                                            .number = 1,
-                                            .expiry_ms = Millis(std::chrono::minutes(30)),
-                                            .operand = key_};
-                             if (cluster_.random.Chance(0.3)) return Transact(*machine, add);
-                             calls_.Submit(*machine, Request::Of(add), options_.timeout,
-                                           [this, least = sums_.empty() ? 1 : *sums_.rbegin() + 1](
-                                               const Result& result) { Conclude(result, least); });
+                             if (running_) Add();
                            });
+}
+
+void Incrementers::Add() {
+  Machine* machine = calls_.AnyServing();
+  if (machine == nullptr) return Next();
+  const Step add{.action = Step::Action::kAdd,
+                 .expiry = Step::Expiry::kAfter,
+                 .number = 1,
+                 .expiry_ms = Millis(std::chrono::minutes(30)),
+                 .operand = key_};
+  if (cluster_.random.Chance(0.3)) return Transact(*machine, add);
+  const int count = cluster_.random.Chance(0.3) ? 3 : 1;
+  const Update update{.steps = std::vector(count, add), .separate = count > 1};
+  calls_.Submit(*machine, Request::Of(key_.position(), update), options_.timeout,
+                [this, count, least = sums_.empty() ? 1 : *sums_.rbegin() + 1](
+                    const Result& result) { Conclude(result, least, count); });
 }
 
 void Incrementers::Transact(Machine& machine, Step add) {
@@ -46,23 +51,27 @@ void Incrementers::Transact(Machine& machine, Step add) {
                     if (result.outcome == Outcome::kOk && result.steps[0].number != sum) {
                       cluster_.Fail("a transaction went ahead although its key had changed");
                     }
-                    Conclude(result, sum);
+                    Conclude(result, sum, 1);
                   });
   });
 }
 
-void Incrementers::Conclude(const Result& result, int64_t least) {
+void Incrementers::Conclude(const Result& result, int64_t least, int count) {
   Next();
-  unknown_ += result.outcome == Outcome::kUnknown ? 1 : 0;
+  unknown_ += result.outcome == Outcome::kUnknown ? count : 0;
   if (result.outcome != Outcome::kOk) return;
-  ++cluster_.counters["increment"];
-  const StepResult& step = result.steps[0];
-  if (step.outcome != Outcome::kOk || step.number < least || !sums_.insert(step.number).second) {
-    cluster_.Fail(
-        fmt::format("an increment gave {}, which is a repeat or below {}", step.number, least));
-  }
-  if (step.expires_at != std::exchange(deadline_, step.expires_at).value_or(step.expires_at)) {
-    cluster_.Fail("the counter's deadline changed");
+  Stamp revision;
+  for (const StepResult& step : result.steps) {
+    ++cluster_.counters["increment"];
+    if (step.outcome != Outcome::kOk || step.number < least || !sums_.insert(step.number).second) {
+      cluster_.Fail(
+          fmt::format("an increment gave {}, which is a repeat or below {}", step.number, least));
+    }
+    if (step.expires_at != std::exchange(deadline_, step.expires_at).value_or(step.expires_at)) {
+      cluster_.Fail("the counter's deadline changed");
+    }
+    if (count > 1 && step.revision <= std::exchange(revision, step.revision))
+      cluster_.Fail("separate steps shared a revision");
   }
 }
 

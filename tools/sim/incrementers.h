@@ -20,9 +20,10 @@ class Incrementers {
 
  private:
   void Next();
+  void Add();
   void Transact(Machine& machine, Step add);
   // `least` is the sum that it must give at least.
-  void Conclude(const Result& result, int64_t least);
+  void Conclude(const Result& result, int64_t least, int count);
 
   Cluster& cluster_;
   Calls& calls_;
