@@ -43,7 +43,7 @@ void Cleanup::HuntTombstones(Fragment& fragment) {
   const Ticket ticket = NewTicket();
   leader.hunting = ticket;
   const Arc arc{leader.hunted_to, fragment.arc.end};
-  context_.store.Scan(arc, context_.options.sync_page,
+  context_.store.Scan(arc, context_.BackgroundPage(),
                       [this, ticket, slot, at = arc.begin](const Page& page) {
                         Fragment& hunted = context_.fragments.At(at);
                         Leader* state = hunted.leader();
@@ -74,7 +74,7 @@ bool Cleanup::Sweep(Fragment& fragment) {
   const Ticket ticket = NewTicket();
   follower.sweeping = ticket;
   const Arc arc{std::max(follower.swept_to, fragment.arc.begin), fragment.arc.end};
-  context_.store.Scan(arc, context_.options.sync_page,
+  context_.store.Scan(arc, context_.BackgroundPage(),
                       [this, ticket, slot, at = arc.begin](const Page& page) {
                         Fragment& swept = context_.fragments.At(at);
                         Follower* state = swept.follower();

@@ -26,7 +26,10 @@ class Cleanup {
   // Bounds the number of fragments, however often arcs come and go.
   void ForgetOldViews();
 
-  void WakeWaiting() { slots_.WakeWaiting(context_); }
+  void WakeWaiting() {
+    slots_.set_count(context_.ServingClients() ? 1 : context_.options.concurrent_syncs);
+    slots_.WakeWaiting(context_);
+  }
 
  private:
   void HuntTombstones(Fragment& fragment);

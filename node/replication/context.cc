@@ -8,6 +8,7 @@ namespace {
 // Long enough for an election or a hand-over; after it, the request looks for a leader elsewhere.
 constexpr std::chrono::milliseconds kLongestHold{250};
 
+constexpr std::chrono::milliseconds kRequestPeriod{25};
 constexpr int kRoundBitsPerRun = 42;
 
 Position RecordPosition(PositionView begin) { return LocalPosition("arc/").append(begin); }
@@ -45,6 +46,27 @@ Context::Context(NodeId self_id, uint64_t boot, size_t replica_count,
     fragment.term = stored.term();
     fragment.view = Decode(stored.view());
   }
+}
+
+void Context::NoteRequest() {
+  if (now() >= period_ends_at) {
+    earlier_requests = ServingClients() ? requests : 0;
+    requests = 0;
+    period_ends_at = now() + kRequestPeriod;
+  }
+  ++requests;
+}
+
+bool Context::ServingClients() const { return now() < period_ends_at + kRequestPeriod; }
+
+PageLimits Context::BackgroundPage() const {
+  constexpr size_t kMostParts = 8;
+  const PageLimits& whole = options.sync_page;
+  const size_t parts =
+      ServingClients()
+          ? std::clamp<size_t>(2 * whole.records / (1 + earlier_requests), 1, kMostParts)
+          : 1;
+  return {(whole.records + parts - 1) / parts, whole.bytes / parts};
 }
 
 void Context::Touch(Fragment& fragment) {

@@ -21,6 +21,11 @@ struct Context {
           const Clock& node_clock, Random& node_random, Store& node_store, RingView& ring_view);
 
   Time now() const { return clock.now; }
+  void NoteRequest();
+  bool ServingClients() const;
+  // For work in the background, which holds requests up for as long as a page takes. Under a heavy
+  // load it may be large again, since requests then wait as long for each other.
+  PageLimits BackgroundPage() const;
   void Count(Event event) { ++events[static_cast<size_t>(event)]; }
   bool IsUp(NodeId node) { return ring.HealthOf(node) == Health::kUp; }
 
@@ -74,7 +79,10 @@ struct Context {
   Round round;
   uint64_t standing;  // See Checks.
   Lsn last_change = 0;
-  Time last_request_at;
+  // Clients' requests, in this period and the one before.
+  Time period_ends_at;
+  size_t requests = 0;
+  size_t earlier_requests = 0;
   uint64_t handover_bytes = 0;
   EventCounts events{};
   bool any_restless = false;

@@ -16,7 +16,7 @@ class Pacing {
     const RingView::HandoverLimits limits = context_.ring.Handover();
     if (limits.paused || (limits.bytes_per_second != 0 && context_.now() < paid_at_))
       return nullptr;
-    const bool busy = context_.now() - context_.last_request_at < kQuietAfter;
+    const bool busy = context_.ServingClients();
     slots_.set_count(limits.bytes_per_second != 0 ? 1
                      : busy                       ? kPagesWhileBusy
                                                   : context_.options.concurrent_syncs);
@@ -38,7 +38,6 @@ class Pacing {
   void WakeWaiting() { slots_.WakeWaiting(context_); }
 
  private:
-  static constexpr std::chrono::milliseconds kQuietAfter{50};
   static constexpr size_t kPagesWhileBusy = 2;
 
   Context& context_;

@@ -72,7 +72,7 @@ class Replicator {
 
  private:
   void NoteRequest(PositionView position) {
-    if (position.starts_with(kUserSpace)) context_.last_request_at = context_.now();
+    if (position.starts_with(kUserSpace)) context_.NoteRequest();
   }
   bool IsUrgent(const Fragment& fragment) const;
   void ReviewDue();

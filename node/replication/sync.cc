@@ -121,7 +121,7 @@ void Sync::ReadOwnCopy(Fragment& fragment, SyncStep& step) {
                              });
     return Ask(fragment, step);
   }
-  context_.store.Scan(step.arc, context_.options.sync_page,
+  context_.store.Scan(step.arc, context_.BackgroundPage(),
                       [this, at = step.arc.begin, id = step.id](Page page) {
                         Fragment* stepping = Stepping(at, id);
                         if (stepping == nullptr) return;

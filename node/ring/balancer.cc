@@ -22,8 +22,9 @@ constexpr double kJoinAllowance = 0.05;
 constexpr double kMostMovedByJoin = 1.098;
 constexpr uint64_t kJoinAttempts = 36;
 constexpr size_t kFewestTokensRetried = 32;
-// The node that admits a join does this on its loop, so a large ring gets fewer attempts.
-constexpr size_t kMostTokensTried = 100000;
+// The node that admits a join does this on its loop, so it must end well within a peer timeout.
+constexpr uint64_t kMostWork = 15'000'000;
+constexpr uint64_t kWorkPerToken = 100;
 
 void Resize(TokenModel& model, uint32_t node, size_t to) {
   for (size_t count = model.TokensOf(node).size(); count != to;) {
@@ -97,7 +98,7 @@ void Join(const BalancedRing& ring, const Descriptor& node, uint32_t index, size
       index == 0 ? TokenModel::Table() : TokenModel(without, nullptr, 0, {}).Snapshot();
   std::optional<TokenModel> best;
   std::pair<bool, double> least_harm(true, INFINITY);
-  for (uint64_t attempt = 0; attempt < kJoinAttempts; ++attempt) {
+  for (uint64_t attempt = 0, work = 0; attempt < kJoinAttempts; ++attempt) {
     TokenModel model(ring, &node, tokens,
                      {.seed = attempt,
                       .takes_tokens = attempt % 3 != 0,
@@ -107,9 +108,10 @@ void Join(const BalancedRing& ring, const Descriptor& node, uint32_t index, size
     Finish(model, attempt % 6 < 3 ? kJoinAllowance * model.ShareOf(index).copies : 0);
     const std::pair harm(model.Excess(kPromised).first > 0,
                          model.MovedSince(before) / model.ShareOf(index).copies);
+    work += model.work() + kWorkPerToken * before.size();
     // Retrying can't help where the bounds don't apply.
     const bool done = harm < std::pair(false, kMostMovedByJoin) || model.frozen() ||
-                      tokens < kFewestTokensRetried || attempt * before.size() > kMostTokensTried;
+                      tokens < kFewestTokensRetried || work > kMostWork;
     if (!best || harm < least_harm) {
       least_harm = harm;
       best.emplace(std::move(model));

@@ -308,6 +308,7 @@ TokenModel::Voters TokenModel::Prepend(uint32_t owner, const Voters& next) const
 }
 
 void TokenModel::Consider(const Voters& voters, double Measure::*part, double amount) {
+  work_ += voters.size();
   const auto add = [&](size_t index) {
     measures_[index].*part += amount;
     if (!std::exchange(measures_[index].touched, true)) touched_.push_back(index);
@@ -353,6 +354,7 @@ double TokenModel::Conclude(double length, bool apply) {
     if (apply && index < nodes_.size()) moved_ += std::max(change, 0.0);
     m.touched = false;
   }
+  work_ += touched_.size();
   touched_.clear();
   return cost;
 }

@@ -39,6 +39,9 @@ class TokenModel {
   // The copies that all steps so far have moved, each step by itself.
   double moved() const { return moved_; }
 
+  // A measure of the time that they have taken.
+  uint64_t work() const { return work_; }
+
   // From now on, takes each zone's total as it is.
   void ReckonWithinZones();
   // Whether the next Aim cares about who would inherit a lost node's load.
@@ -134,6 +137,7 @@ class TokenModel {
   std::vector<std::vector<uint32_t>> tokens_of_;
   std::vector<Measure> measures_;
   double moved_ = 0;
+  uint64_t work_ = 0;
   std::vector<size_t> touched_;
 };
 

@@ -96,16 +96,19 @@ class Server final : public Environment {
     return wake;
   }
 
+  std::function<void()> UnlessHalted(std::function<void()> work) {
+    return [this, work = std::move(work)] {
+      if (!host_.halted) work();
+    };
+  }
+
   absl::Status OpenStore() {
     absl::StatusOr<std::unique_ptr<DiskStore>> store = DiskStore::Open({
         .dir = options_.data_dir,
         .cache_bytes = options_.cache_bytes,
-        .post =
-            [this](std::function<void()> work) {
-              loop_.Dispatch([this, work = std::move(work)] {
-                if (!host_.halted) work();
-              });
-            },
+        .post = [this](std::function<void()> work) { loop_.Post(UnlessHalted(std::move(work))); },
+        .post_urgently =
+            [this](std::function<void()> work) { loop_.Dispatch(UnlessHalted(std::move(work))); },
         .on_failure = [this](const absl::Status& status) { Halt(WithAdvice(status)); },
         .on_rest = ReleaseFreeMemory,
     });

@@ -1,5 +1,7 @@
 #include "node/storage/disk_store.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <limits>
 #include <map>
@@ -14,6 +16,7 @@ constexpr size_t kMaxRunningScans = 8;
 
 constexpr std::chrono::seconds kReclaimEvery{5};
 constexpr std::chrono::milliseconds kRestAfter{300};
+constexpr int kTableNiceness = 10;
 constexpr size_t kLargestJournalFile = 32 << 20;
 
 void RunJobs(std::vector<std::function<void()>>& jobs) {
@@ -66,6 +69,9 @@ DiskStore::~DiskStore() {
 absl::StatusOr<std::unique_ptr<DiskStore>> DiskStore::Open(Options options) {
   std::unique_ptr<DiskStore> store(new DiskStore(std::move(options)));
   CHORD_RETURN_IF_ERROR(store->Recover());
+  // On Linux this is for the one thread. Where cores are short, requests go first.
+  store->table_worker_.Push(
+      [] { setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + kTableNiceness); });
   return store;
 }
 
@@ -220,7 +226,7 @@ void DiskStore::WriteJournal(std::vector<JournalWrite>& writes) {
     if (!write.then_start_file && &write != &writes.back()) continue;
     if (failed_ || (!frame.empty() && !Succeeded(journal_.Append(frame, write.last)))) return;
     frame.clear();
-    options_.post([this, lsn = write.last] {
+    options_.post_urgently([this, lsn = write.last] {
       synced_ = lsn;
       UpdateDurable();
     });
@@ -276,7 +282,7 @@ void DiskStore::LoadAll(const std::vector<Position>& positions) {
       bytes += record->encoded().size();
       records.push_back(std::move(*record));
     }
-    options_.post([this, records = std::move(records)] {
+    options_.post_urgently([this, records = std::move(records)] {
       for (const Record& record : records) FinishLoad(record);
     });
   }

@@ -31,6 +31,9 @@ class DiskStore final : public Store {
     // Runs a function on the thread that uses the store. It is called from other threads. What it
     // was given must not run after the store is destroyed.
     std::function<void(std::function<void()>)> post;
+    // The same, for what requests are waiting for. It may lend the calling thread to the store's
+    // user, which the table's thread, with its low priority, must never be.
+    std::function<void(std::function<void()>)> post_urgently = post;
     // The disk failed, or holds damaged data. Nothing becomes durable after this.
     std::function<void(const absl::Status&)> on_failure;
     // On any thread: writes have stopped, and the memory that they took is free again.

@@ -52,6 +52,10 @@ class Bench {
     std::optional<uint32_t> to_write;
   };
 
+  bool TimeIsUp() const {
+    return MonotonicNow() >= end_ || (options_.stop != nullptr && *options_.stop);
+  }
+
   Kind DrawKind() {
     switch (phase_) {
       case BenchPhase::kLoad:
@@ -116,7 +120,7 @@ class Bench {
       const std::lock_guard lock(mutex_);
       if (failure_.ok() && phase_ <= BenchPhase::kClear) {
         TakeEachOnce(client.batch);
-      } else if (failure_.ok() && (issued_ == 0 || MonotonicNow() < end_)) {
+      } else if (failure_.ok() && (issued_ == 0 || !TimeIsUp())) {
         Draw(client);
       }
       issued_ += client.batch.size();

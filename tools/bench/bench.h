@@ -1,6 +1,8 @@
 // The load generator behind `chord bench` and `chord-load`.
 #pragma once
 
+#include <atomic>
+
 #include "absl/status/statusor.h"
 #include "node/ring/basics.h"
 #include "tools/bench/driver.h"
@@ -18,6 +20,8 @@ struct BenchOptions {
   bool skewed = false;
   // A batch that fails is counted and sent again, instead of ending the phase.
   bool retry = false;
+  // If set, it can end the duration early.
+  const std::atomic<bool>* stop = nullptr;
 };
 
 enum class BenchPhase {

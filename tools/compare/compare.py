@@ -89,8 +89,9 @@ def measure_growth(plan: Plan) -> list[str]:
             return Load("ycsb-a", ring.target(), keys=plan.keys, clients=50, batch=1, duration=f"{seconds}s", retry=True)
 
         normal = load(plan.seconds).result()
-        during = load(2 + round(2 * idle))
+        during = load(600)
         busy = timed(lambda: (ring.add(), ring.wait()))
+        during.process.send_signal(signal.SIGUSR1)
         result = during.result()
     return [
         f"| a fourth node, until `chord wait` returns | {idle:.1f} s | | 3 s |",

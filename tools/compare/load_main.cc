@@ -1,3 +1,4 @@
+#include <csignal>
 #include <iostream>
 
 #include "client/client.h"
@@ -50,7 +51,8 @@ void AddFlags(CLI::App& app, Flags& flags) {
       ->check(CLI::Range(1, 100000));
   app.add_flag("--skewed", flags.bench.skewed, "Draw keys by Zipf's law");
   app.add_flag("--retry", flags.bench.retry, "Send a batch that fails again");
-  AddDuration(app, "--duration", flags.bench.duration, "Of work other than load and clear");
+  AddDuration(app, "--duration", flags.bench.duration,
+              "Of work other than load and clear; SIGUSR1 ends it early");
   AddDuration(app, "--timeout", flags.timeout, "Of one attempt, except via redis");
 }
 
@@ -85,6 +87,9 @@ int Main(int argc, char** argv) {
   AddFlags(app, flags);
   if (const std::optional<int> done = ParseFlags(app, argc, argv)) return *done;
   PrepareProcessForGrpc();
+  static std::atomic<bool> stop = false;
+  flags.bench.stop = &stop;
+  static_cast<void>(std::signal(SIGUSR1, [](int) { stop = true; }));
   const absl::StatusOr<BenchResult> result = Run(flags);
   if (!result.ok()) throw std::runtime_error(std::string(result.status().message()));
   std::cout << nlohmann::json{{"operations", result->operations},
