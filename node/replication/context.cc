@@ -9,6 +9,8 @@ namespace {
 constexpr std::chrono::milliseconds kLongestHold{250};
 
 constexpr std::chrono::milliseconds kRequestPeriod{25};
+// Longer than any stall, or one would let the background loose, and so cause the next.
+constexpr std::chrono::milliseconds kQuietAfter{300};
 constexpr int kRoundBitsPerRun = 42;
 
 Position RecordPosition(PositionView begin) { return LocalPosition("arc/").append(begin); }
@@ -50,14 +52,16 @@ Context::Context(NodeId self_id, uint64_t boot, size_t replica_count,
 
 void Context::NoteRequest() {
   if (now() >= period_ends_at) {
-    earlier_requests = ServingClients() ? requests : 0;
+    earlier_requests = requests;
     requests = 0;
     period_ends_at = now() + kRequestPeriod;
   }
   ++requests;
 }
 
-bool Context::ServingClients() const { return now() < period_ends_at + kRequestPeriod; }
+bool Context::ServingClients() const {
+  return requests > 0 && now() < period_ends_at + kQuietAfter;
+}
 
 PageLimits Context::BackgroundPage() const {
   constexpr size_t kMostParts = 8;

@@ -16,6 +16,8 @@ constexpr size_t kMaxRunningScans = 8;
 
 constexpr std::chrono::seconds kReclaimEvery{5};
 constexpr std::chrono::milliseconds kRestAfter{300};
+// Of bulk work, so that requests wait about a millisecond for it.
+constexpr size_t kRecordsPerTurn = 16384;
 constexpr int kTableNiceness = 10;
 constexpr size_t kLargestJournalFile = 32 << 20;
 
@@ -101,7 +103,7 @@ absl::Status DiskStore::Recover() {
         return table_->Checkpoint({last, mark.first_journal}).status();
       });
   if (!end.ok()) return end.status();
-  written_ = synced_ = durable_ = end->lsn;
+  written_ = committed_ = synced_ = durable_ = end->lsn;
   first_journal_ = journal_file_ = end->next_file;
   CHORD_RETURN_IF_ERROR(journal_.StartFile(journal_file_));
   table_->Stage(std::move(changes));
@@ -157,7 +159,12 @@ void DiskStore::Commit() {
     }
     journal_worker_.Push(std::move(write));
   }
-  if (std::exchange(checkpoint_due_, false)) {
+  // It must gain on the writes, however many a turn brings.
+  if (checkpoint_due_) HandDirtyToTable(kRecordsPerTurn + 2 * (written_ - committed_));
+  committed_ = written_;
+  if (checkpoint_due_ && cache_.dirty_bytes() > 0) {
+    options_.post([] {});  // For another turn.
+  } else if (std::exchange(checkpoint_due_, false)) {
     checkpoint_begun_ = false;
     StartCheckpoint();
   }
@@ -186,11 +193,23 @@ void DiskStore::StartReclaiming() {
   table_worker_.Push([this, reclaim] { reclaim_worker_.Push(reclaim); });
 }
 
-void DiskStore::HandDirtyToTable() {
-  if (cache_.dirty_bytes() == 0) return;
-  staged_bytes_ += cache_.dirty_bytes();
+void DiskStore::HandDirtyToTable(size_t most) {
+  const size_t before = cache_.dirty_bytes();
+  if (before == 0) return;
   table_worker_.Push(
-      [this, changes = cache_.TakeDirty()]() mutable { table_->Stage(std::move(changes)); });
+      [this, changes = cache_.TakeDirty(most)]() mutable { table_->Stage(std::move(changes)); });
+  staged_bytes_ += before - cache_.dirty_bytes();
+}
+
+void DiskStore::ForgetErasures(std::vector<Record> erasures) {
+  const size_t kept = erasures.size() - std::min(erasures.size(), kRecordsPerTurn / 4);
+  const std::span<const Record> some = std::span(erasures).subspan(kept);
+  PrefetchFor(some);
+  for (const Record& erasure : some) cache_.Forget(erasure);
+  erasures.resize(kept);
+  if (kept > 0)
+    options_.post(
+        [this, rest = std::move(erasures)]() mutable { ForgetErasures(std::move(rest)); });
 }
 
 void DiskStore::StartCheckpoint() {
@@ -202,8 +221,8 @@ void DiskStore::StartCheckpoint() {
         if (failed_) return;
         absl::StatusOr<std::vector<Record>> erased = Checkpoint(mark, resting);
         if (!Succeeded(erased.status())) return;
-        options_.post([this, erasures = std::move(*erased), bytes] {
-          for (const Record& erasure : erasures) cache_.Forget(erasure);
+        options_.post([this, erasures = std::move(*erased), bytes]() mutable {
+          ForgetErasures(std::move(erasures));
           backlog_bytes_ -= bytes;
           UpdateDurable();
         });

@@ -83,7 +83,8 @@ class DiskStore final : public Store {
 
   // On the store's thread.
   bool WantsCheckpoint();
-  void HandDirtyToTable();
+  void HandDirtyToTable(size_t most = SIZE_MAX);
+  void ForgetErasures(std::vector<Record> erasures);
   void StartCheckpoint();
   void StartScans();
   void StartReclaiming();
@@ -109,6 +110,7 @@ class DiskStore final : public Store {
   std::atomic<bool> failed_ = false;
 
   Lsn written_ = 0;
+  Lsn committed_ = 0;
   Lsn synced_ = 0;
   Lsn durable_ = 0;
   std::string uncommitted_;

@@ -124,10 +124,11 @@ void RecordCache::Put(Record record, bool dirty) {
   }
 }
 
-std::vector<Record> RecordCache::TakeDirty() {
+std::vector<Record> RecordCache::TakeDirty(size_t most) {
+  const size_t count = std::min(most, dirty_.size());
   std::vector<Record> records;
-  records.reserve(dirty_.size());
-  for (std::span<const Place> rest = dirty_; !rest.empty();) {
+  records.reserve(count);
+  for (std::span<const Place> rest = std::span(dirty_).last(count); !rest.empty();) {
     const std::span<const Place> some = rest.first(std::min(kPrefetchedAtOnce, rest.size()));
     Prefetch(some, 1);
     for (const auto& [shard_index, tag] : some) {
@@ -135,12 +136,12 @@ std::vector<Record> RecordCache::TakeDirty() {
       Slot& slot = shard.slots[shard.Seek(tag, kDirty)];
       CHORD_CHECK(slot != 0);
       slot &= ~kDirty;
-      records.push_back(*Borrowed(slot));
+      dirty_bytes_ -= CostOf(records.emplace_back(*Borrowed(slot)));
     }
     rest = rest.subspan(some.size());
   }
-  dirty_ = std::vector<Place>();
-  dirty_bytes_ = 0;
+  dirty_.resize(dirty_.size() - count);
+  if (dirty_.empty()) dirty_.shrink_to_fit();
   return records;
 }
 

@@ -24,8 +24,9 @@ class RecordCache {
   // Null if the position isn't cached.
   Record Find(PositionView position);
   void Put(Record record, bool dirty);
-  // The latest record of each position that was put as dirty. They count as clean from now on.
-  std::vector<Record> TakeDirty();
+  // The latest record of each position that was put as dirty, or of so many. They count as clean
+  // from now on.
+  std::vector<Record> TakeDirty(size_t most = SIZE_MAX);
   void Prefetch(std::span<const PositionView> positions) const;
 
   // Frees an erasure's place, unless the position has been written since.
