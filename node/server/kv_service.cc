@@ -36,6 +36,9 @@ absl::Status Start(Member& member, const In& message, Time deadline, Dispatcher:
 absl::Status Start(Member& member, const v1::ScanRequest& scan, Time deadline,
                    Dispatcher::Callback done) {
   if (!member.Is(scan.ring_uid(), NodeId::kNone)) return OtherRingError();
+  for (const std::string* bound : {&scan.prefix(), &scan.from(), &scan.to()}) {
+    if (absl::Status size = CheckSizes(*bound, {}); !size.ok()) return size;
+  }
   const Position from = scan.cursor().empty() ? Position(kUserSpace) : scan.cursor();
   if (!Arc::UserKeys().Contains(from) || from.size() > 2 * kMaxKeyBytes) {
     return absl::InvalidArgumentError("the cursor is not one that a scan returned");

@@ -29,7 +29,7 @@ void AddFlags(CLI::App& app, Flags& flags) {
       ->type_name("DIR")
       ->default_str("")
       ->required();
-  app.add_option("--listen", server.listen, "gRPC, for clients and peers")
+  app.add_option("--listen", server.listen, "For gRPC clients, and for peers")
       ->type_name("HOST:PORT")
       ->check(IsAddress());
   app.add_option("--advertise", server.node.address, "What others dial (default: --listen)")

@@ -1,7 +1,5 @@
 #include "node/storage/disk_store.h"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <limits>
 #include <map>
@@ -18,7 +16,6 @@ constexpr std::chrono::seconds kReclaimEvery{5};
 constexpr std::chrono::milliseconds kRestAfter{300};
 // Of bulk work, so that requests wait about a millisecond for it.
 constexpr size_t kRecordsPerTurn = 16384;
-constexpr int kTableNiceness = 10;
 constexpr size_t kLargestJournalFile = 32 << 20;
 
 void RunJobs(std::vector<std::function<void()>>& jobs) {
@@ -71,9 +68,6 @@ DiskStore::~DiskStore() {
 absl::StatusOr<std::unique_ptr<DiskStore>> DiskStore::Open(Options options) {
   std::unique_ptr<DiskStore> store(new DiskStore(std::move(options)));
   CHORD_RETURN_IF_ERROR(store->Recover());
-  // On Linux this is for the one thread. Where cores are short, requests go first.
-  store->table_worker_.Push(
-      [] { setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + kTableNiceness); });
   return store;
 }
 
@@ -133,9 +127,9 @@ void DiskStore::Put(Record record) {
 
 // The longer it waits, the more overwrites never reach the table. But a restart reads the journal.
 bool DiskStore::WantsCheckpoint() {
-  if (checkpoint_begun_ || journal_bytes_ < most_dirty_bytes_ / 16) return false;
+  if (checkpoint_begun_ || (resting_ && journal_bytes_ < most_dirty_bytes_ / 16)) return false;
   const auto now = std::chrono::steady_clock::now();
-  if (!uncommitted_.empty() || written_at_ == decltype(now)()) written_at_ = now;
+  if (!uncommitted_.empty()) written_at_ = now;
   resting_ = now - written_at_ > kRestAfter;
   return resting_ || staged_bytes_ + cache_.dirty_bytes() >= most_dirty_bytes_ ||
          journal_bytes_ >= 2 * most_dirty_bytes_;

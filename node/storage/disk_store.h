@@ -28,11 +28,11 @@ class DiskStore final : public Store {
   struct Options {
     std::filesystem::path dir;
     size_t cache_bytes = size_t{512} << 20;
-    // Runs a function on the thread that uses the store. It is called from other threads. What it
+    // Runs a function on the thread that uses the store. It is called from any thread. What it
     // was given must not run after the store is destroyed.
     std::function<void(std::function<void()>)> post;
-    // The same, for what requests are waiting for. It may lend the calling thread to the store's
-    // user, which the table's thread, with its low priority, must never be.
+    // The same, for what requests are waiting for. It is called only from workers, so it may
+    // lend the calling thread to the store's user.
     std::function<void(std::function<void()>)> post_urgently = post;
     // The disk failed, or holds damaged data. Nothing becomes durable after this.
     std::function<void(const absl::Status&)> on_failure;
@@ -123,7 +123,7 @@ class DiskStore final : public Store {
   Journal::FileNumber first_journal_ = 0;
   bool checkpoint_begun_ = false;
   bool checkpoint_due_ = false;
-  bool resting_ = false;  // Writes have stopped.
+  bool resting_ = true;  // Writes have stopped, and few have come since.
 
   size_t staged_bytes_ = 0;
   size_t backlog_bytes_ = 0;  // In checkpoints that have yet to finish.

@@ -98,6 +98,14 @@ TEST_F(ClientTest, ABatchGivesEachWriteOfOneKeyItsOwnRevision) {
   EXPECT_EQ(client->RunBatch(gets).back().value, large);
 }
 
+TEST_F(ClientTest, AScansBoundsAreLimitedAsKeysAre) {
+  Found({}, {"--partitioner", "ordered"});
+  const std::string huge(2 << 20, 'k');
+  for (const ScanOptions& options : {ScanOptions{.prefix = huge}, {.from = huge}, {.to = huge}})
+    EXPECT_TRUE(absl::IsInvalidArgument(NewClient()->Scan("", options).status()));
+  EXPECT_TRUE(NewClient()->Scan("", {.from = huge.substr(0, kMaxKeyBytes)}).ok());
+}
+
 TEST_F(ClientTest, AsynchronousCallsMayStartOthers) {
   FormRing(3);
   const std::unique_ptr<Client> client = NewClient();
