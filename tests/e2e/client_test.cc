@@ -147,10 +147,12 @@ TEST_F(ClientTest, TellsUnappliedFromUnknown) {
   ASSERT_TRUE(client->Put("k", "1").status.ok());
   nodes_[0].process->Signal(SIGSTOP);
   EXPECT_TRUE(absl::IsUnavailable(client->Run(Op::Get("k"), 200ms).status));
-  const std::vector<OpResult> results =
-      client->RunBatch({Op::Put("k", "2"), Op::Put("k", "3")}, 200ms);
-  EXPECT_TRUE(absl::IsUnknown(results[0].status));
-  EXPECT_TRUE(absl::IsUnavailable(results[1].status));
+  const std::vector<OpResult> results = client->RunBatch(
+      {Op::Put("k", "2"), Op::Get("k"), Op::Put("k", "3"), Op::GetStale("k"), Op::Put("k", "3")},
+      200ms);
+  // The first three went together. A stale read goes by itself, so it and the last were never sent.
+  for (const size_t i : {0, 2}) EXPECT_TRUE(absl::IsUnknown(results[i].status)) << i;
+  for (const size_t i : {1, 3, 4}) EXPECT_TRUE(absl::IsUnavailable(results[i].status)) << i;
 
   absl::Status abandoned;
   client->RunAsync(Op::Put("k", "4"), [&](const OpResult& result) { abandoned = result.status; });

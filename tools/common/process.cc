@@ -59,7 +59,10 @@ Process::~Process() {
 }
 
 void Process::Signal(int signal) {
-  if (!Poll()) kill(pid_, signal);
+  if (Poll()) return;
+  kill(pid_, signal);
+  // Its threads run on for a moment after the signal is sent.
+  if (siginfo_t info{}; signal == SIGSTOP) waitid(P_PID, pid_, &info, WSTOPPED | WEXITED | WNOWAIT);
 }
 
 std::optional<int> Process::Wait(Duration timeout) {
