@@ -11,6 +11,7 @@ using std::chrono::milliseconds;
 
 constexpr milliseconds kPatience{500};
 constexpr milliseconds kPauseAfterRefusal{20};
+constexpr int kMostAsksWhileOthersWait = 4;
 constexpr size_t kRecordsPerBucket = 8;
 
 // The leader's records, absent ones included, for the keys below `end` in which the member
@@ -69,7 +70,8 @@ void Sync::Start(Fragment& fragment) {
   // A member counts as made equal only if it stored a view that names it first.
   std::vector<const Progress*> targets;
   Ticket copying;
-  Position from = settling ? leader.settled_to : fragment.arc.end;
+  // Whoever has got furthest goes on, so that one who never answers holds up nobody.
+  Position from = settling ? leader.settled_to : fragment.arc.begin;
   for (const Progress& member : leader.members) {
     if (member.equal_to >= fragment.arc.end || member.untracked || member.view == Stamp() ||
         !feed_.HasRoom(member.node)) {
@@ -80,7 +82,7 @@ void Sync::Start(Fragment& fragment) {
       if (!copying) continue;
     }
     targets.push_back(&member);
-    if (!settling) from = std::min(from, member.equal_to);
+    if (!settling) from = std::max(from, member.equal_to);
   }
   const bool by_digest =
       targets.empty() || absl::c_any_of(targets, [](const auto* t) { return !t->summarized; });
@@ -169,11 +171,20 @@ bool Sync::Collect(Fragment& fragment, SyncStep& step) {
     return node == context_.self || (reply != step.replies.end() && reply->second);
   };
   const bool overdue = context_.now() >= step.ask_again_at;
+  const auto waits = [&](const Progress& member) {
+    return member.equal_to < fragment.arc.end && !step.replies.contains(member.node) &&
+           context_.IsUp(member.node);
+  };
+  const bool in_the_way = overdue && fragment.AllSettled() &&
+                          step.asks >= kMostAsksWhileOthersWait &&
+                          absl::c_any_of(fragment.leader()->members, waits);
   const bool enough = fragment.AllSettled()
                           ? absl::c_any_of(step.replies, [](const auto& r) { return r.second; })
                           : fragment.view.HasQuorum(replied);
   std::erase_if(step.replies, [&](const auto& reply) {
-    if (reply.second || (context_.IsUp(reply.first) && !(overdue && enough))) return false;
+    if (reply.second || (context_.IsUp(reply.first) && !(overdue && enough) && !in_the_way))
+      return false;
+    if (in_the_way) fragment.leader()->Find(reply.first)->equal_to = fragment.arc.begin;
     // Or a slow member would send everyone back to digests for ever.
     if (overdue) fragment.leader()->Find(reply.first)->summarized = true;
     return true;

@@ -57,6 +57,20 @@ class NodeScenario : public testing::Test {
     });
   }
 
+  // Wherever the first machine leads, and has named it in the view.
+  void ExpectFilled(const Machine& joiner) {
+    size_t filled = 0;
+    for (size_t key = 0; key < kKeys; ++key) {
+      const Position position = cluster_.partitioner.PositionOf(Workload::Key(key));
+      const Fragment& fragment =
+          cluster_.machines[0].member()->replicator().fragments().At(position);
+      if (fragment.leader() == nullptr || !fragment.view.Names(joiner.id())) continue;
+      ASSERT_TRUE(joiner.store().records().contains(position)) << key;
+      ++filled;
+    }
+    EXPECT_GT(filled, 0U);
+  }
+
   uint64_t Count(Event event) {
     uint64_t count = 0;
     for (Machine& machine : cluster_.machines) {
@@ -349,15 +363,25 @@ TEST_F(NodeScenario, OneSlowVoterDoesntKeepALearnerEmpty) {
   cluster_.machines[0].Start();
   const Machine& joiner = Join();
   cluster_.scheduler.RunFor(seconds(20));
-  size_t filled = 0;
-  for (size_t key = 0; key < kKeys; ++key) {
-    const Position position = cluster_.partitioner.PositionOf(Workload::Key(key));
-    const Fragment& fragment = cluster_.machines[0].member()->replicator().fragments().At(position);
-    if (fragment.leader() == nullptr || !fragment.view.Names(joiner.id())) continue;
-    ASSERT_TRUE(joiner.store().records().contains(position)) << key;
-    ++filled;
-  }
-  EXPECT_GT(filled, 0U);
+  ExpectFilled(joiner);
+}
+
+TEST_F(NodeScenario, AComparisonThatIsNeverAnsweredMakesWayForALearner) {
+  options_.replication.sync_page.records = 2;
+  FormRing(3);
+  PutAll();
+  Settle();
+  cluster_.network.filter = [](size_t from, size_t, const peer::Packet& packet) {
+    return from == 1 && !packet.replication().comparisons().empty() ? Duration(seconds(1000))
+                                                                    : Duration();
+  };
+  cluster_.machines[0].Crash();
+  cluster_.machines[0].Start();
+  // Until the silent voter is the only one that its leaders still ask.
+  cluster_.scheduler.RunFor(seconds(10));
+  const Machine& joiner = Join();
+  cluster_.scheduler.RunFor(seconds(60));
+  ExpectFilled(joiner);
 }
 
 TEST_F(NodeScenario, WritesWaitWhileNoQuorumKeepsUp) {

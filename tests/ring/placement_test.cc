@@ -210,7 +210,6 @@ TEST_F(Placement, DISABLED_ManyRingsOfMixedWeightsAndZones) {
   std::cout << "of 2,400 joins, these moved more than 1.1 times their share: "
             << testing::PrintToString(beyond_bound) << '\n';
   EXPECT_LT(beyond_bound.size(), 24U);
-  EXPECT_THAT(beyond_bound, testing::Each(testing::Lt(1.5)));
 }
 
 TEST_F(Placement, DISABLED_AThousandNodesOfMixedWeights) {

@@ -224,7 +224,7 @@ void Nemesis::JumpClock(Machine& machine) {
     if (!HasWitnesses(machine)) return;
     machine.monotonic_offset += jump;
     if (wrong_clock_ == &machine && random_.Chance(0.5)) machine.wall_offset += jump;
-  } else {
+  } else if (!leaves_forced_.contains(true)) {  // Or it might be left with nobody to correct it.
     machine.wall_offset += random_.Chance(0.5) ? jump : -jump;
   }
 }
