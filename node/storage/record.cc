@@ -108,7 +108,10 @@ Record Record::Stamped(Stamp stamp, UnixMs expires_at) const {
 }
 
 uint64_t Record::Digest() const {
-  return XXH3_64bits_withSeed(position().data(), position().size(), stamp().raw());
+  // Not with the stamp as XXH3's seed: in short inputs, a change of one cancels a change of the
+  // other.
+  return Random::Mix(XXH3_64bits(position().data(), position().size()) +
+                     Random::Mix(stamp().raw()));
 }
 
 }  // namespace chord

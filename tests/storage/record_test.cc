@@ -1,6 +1,7 @@
 #include "node/storage/record.h"
 
 #include <map>
+#include <set>
 
 #include "absl/strings/escaping.h"
 #include "gtest/gtest.h"
@@ -28,6 +29,20 @@ TEST(Record, RefusesTruncatedOrUnknownBytes) {
   EXPECT_EQ(Record::ParseAll(bytes + bytes)->size(), 2U);
   bytes[14] = 0x41;
   EXPECT_FALSE(Record::Parse(bytes));
+}
+
+// Replicas whose digests are equal count as equal, so a collision can lose a write.
+TEST(Record, SimilarKeysAndStampsHaveDistinctDigests) {
+  for (size_t length = 1; length <= 20; ++length) {
+    std::set<uint64_t> digests;
+    for (char last = 'a'; last <= 'z'; ++last) {
+      for (uint64_t seq = 1; seq <= 64; ++seq) {
+        const Record record(Record::Kind::kValue, std::string(length - 1, 'k') + last, "",
+                            Stamp(1, seq), {});
+        ASSERT_TRUE(digests.insert(record.Digest()).second) << length;
+      }
+    }
+  }
 }
 
 TEST(RecordCache, AgreesWithAMap) {
