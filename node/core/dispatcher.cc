@@ -111,6 +111,7 @@ void Dispatcher::AfterChecks(std::function<void(Round)> ready) {
 }
 
 void Dispatcher::OnChecked(Slot& slot, Round round) {
+  if (surroundings_.now() >= slot.request.deadline) return TryHere(slot);
   Record record = replicator_.Read(slot.request.position(), round);
   if (!record) return TryHere(slot);
   Finish(slot, Result::OfGet(std::move(record)));

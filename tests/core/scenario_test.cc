@@ -488,6 +488,20 @@ TEST_F(NodeScenario, AnIdleArcReplacesADeadReplicaThatIsNoRoutingPeer) {
   Settle();
 }
 
+// Or whoever reads and then writes, until either is refused, would go round for ever.
+TEST_F(NodeScenario, AGetPastItsDeadlineIsRefusedAsAWriteIs) {
+  FormRing(1);
+  Machine& machine = cluster_.machines[0];
+  std::optional<Outcome> outcome;
+  machine.Later({}, [&] {
+    machine.member()->Submit({.subject = Record::Absent(cluster_.partitioner.PositionOf("k")),
+                              .deadline = machine.LocalNow()},
+                             [&](const Result& result) { outcome = result.outcome; });
+  });
+  cluster_.scheduler.RunFor(seconds(1));
+  EXPECT_EQ(outcome, Outcome::kUnavailable);
+}
+
 TEST_F(NodeScenario, OfTwoInitsAtOnceAtMostOneFoundsARing) {
   options_.join = {"first:1", "second:1"};
   int founded = 0;
