@@ -403,8 +403,7 @@ uint32_t TokenModel::Near(uint32_t node) {
   return index;
 }
 
-double TokenModel::ConsiderTaking(Spot& spot, uint32_t node, bool apply) {
-  const Voters voters = Prepend(node, spots_[spot.next].voters);
+double TokenModel::ConsiderVoters(Spot& spot, const Voters& voters, bool apply) {
   Consider(spot.voters, &Measure::fixed, -Length(spot));
   Consider(voters, &Measure::fixed, Length(spot));
   Propagate(spot.previous, voters, apply);
@@ -442,12 +441,12 @@ bool TokenModel::TakeToken(uint32_t node, double cost_to_beat) {
   return true;
 }
 
-double TokenModel::ConsiderRemoval(const Spot& spot, bool apply) {
-  const Voters next = spots_[spot.next].voters;
-  Consider(spot.voters, &Measure::fixed, -Length(spot));
-  Consider(next, &Measure::fixed, Length(spot));
-  Propagate(spot.previous, next, apply);
-  return Conclude(0, apply);
+double TokenModel::ConsiderTaking(Spot& spot, uint32_t node, bool apply) {
+  return ConsiderVoters(spot, Prepend(node, spots_[spot.next].voters), apply);
+}
+
+double TokenModel::ConsiderRemoval(Spot& spot, bool apply) {
+  return ConsiderVoters(spot, Voters(spots_[spot.next].voters), apply);
 }
 
 }  // namespace chord

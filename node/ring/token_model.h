@@ -118,9 +118,11 @@ class TokenModel {
   Voters ConsiderToken(const Spot& spot, uint32_t node, bool apply);
   // One of the arcs that the node holds.
   uint32_t Near(uint32_t node);
+  // What giving the arc these voters adds to the error. They must not be another arc's own list.
+  double ConsiderVoters(Spot& spot, const Voters& voters, bool apply);
   double ConsiderTaking(Spot& spot, uint32_t node, bool apply);
   bool TakeToken(uint32_t node, double cost_to_beat);
-  double ConsiderRemoval(const Spot& spot, bool apply);
+  double ConsiderRemoval(Spot& spot, bool apply);
 
   const BalancedRing& ring_;
   const Ruler ruler_;

@@ -80,8 +80,7 @@ class Bench {
 
   uint32_t DrawBelow(uint64_t count) {
     if (!options_.skewed) return random_.Below(count);
-    const double unit = std::ldexp(static_cast<double>(random_.Next() >> 11), -53);
-    return std::min(static_cast<uint64_t>(std::pow(count + 1, unit)), count) - 1;
+    return std::min(static_cast<uint64_t>(std::pow(count + 1, random_.Fraction())), count) - 1;
   }
 
   void TakeEachOnce(std::vector<Access>& batch) {
