@@ -55,7 +55,7 @@ class Plan:
                 print(f"{name} {work} {clients} x {batch}: {describe(result)}", file=sys.stderr)
         return rates
 
-    def outage(self, target: list[str], fault: Callable[[], None], timeout: str = "10s") -> float:
+    def outage(self, target: list[str], fault: Callable[[], None], timeout: str) -> float:
         """The longest that any write waits, in seconds, when each is tried until it succeeds."""
         load = Load("write", target, keys=self.keys, clients=50, batch=1, duration="6s", retry=True, timeout=timeout)
         time.sleep(1)
@@ -103,9 +103,7 @@ def measure_growth(plan: Plan) -> list[str]:
 def measure_idling(nodes: int, seconds: int) -> str:
     with Ring(nodes) as ring:
         time.sleep(seconds)
-        before = sum(server.cpu_seconds() for server in ring.servers)
-        time.sleep(seconds)
-        cores = (sum(server.cpu_seconds() for server in ring.servers) - before) / seconds
+        cores = ring.cpu_seconds_over(seconds) / seconds
         mebibytes = ring.memory_bytes() / nodes / 2**20
     return f"| {nodes} idle nodes: cores in all; memory each | {cores:.2f}; {mebibytes:.0f} MiB | | 0.25; 40 MiB |"
 

@@ -37,8 +37,8 @@ def rate(ring: Ring, work: str, via: str, keys: int = KEYS, size: int = 100, ske
     return f"{load.result().per_second:,.0f}"
 
 
-def across(ring: Ring, title: str, work: str, keys: int = KEYS, size: int = 100, skewed: bool = False) -> None:
-    row(title, *(rate(ring, work, via, keys, size, skewed) for via in INTERFACES))
+def across(ring: Ring, title: str, work: str, skewed: bool = False) -> None:
+    row(title, *(rate(ring, work, via, skewed=skewed) for via in INTERFACES))
 
 
 def mixes() -> None:

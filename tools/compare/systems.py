@@ -122,15 +122,14 @@ class Cluster:
     def memory_bytes(self) -> int:
         return sum(server.memory_bytes() for server in self.servers)
 
+    def cpu_seconds_over(self, seconds: float) -> float:
+        before = sum(server.cpu_seconds() for server in self.servers)
+        time.sleep(seconds)
+        return sum(server.cpu_seconds() for server in self.servers) - before
+
     def await_quiet(self) -> None:
         """Lets background work end, so that it isn't charged to the next measurement."""
-
-        def is_quiet() -> bool:
-            before = sum(server.cpu_seconds() for server in self.servers)
-            time.sleep(0.5)
-            return sum(server.cpu_seconds() for server in self.servers) - before < 0.05 + 0.005 * len(self.servers)
-
-        await_true(is_quiet, 600)
+        await_true(lambda: self.cpu_seconds_over(0.5) < 0.05 + 0.005 * len(self.servers), 600)
 
 
 def cluster_target(cli: Path | str, port: int) -> list[str]:
