@@ -1,22 +1,19 @@
 #include "client/admin.h"
 
 #include <condition_variable>
-#include <set>
 #include <thread>
 
 #include "chord/v1/admin.grpc.pb.h"
-#include "client/endpoints.h"
 #include "fmt/core.h"
 #include "node/ring/descriptor.h"
 #include "node/ring/limits.h"
+#include "node/rpc/endpoints.h"
+#include "node/rpc/survey.h"
 
 namespace chord {
 namespace {
 
 using std::chrono::milliseconds;
-
-constexpr milliseconds kReportTimeout{2000};
-constexpr size_t kNodesAskedAtOnce = 32;
 
 template <typename Response, typename Request, typename Method>
 absl::StatusOr<Response> CallAny(Endpoints& endpoints, Duration timeout, Method method,
@@ -74,73 +71,9 @@ absl::StatusOr<v1::GetFingersResponse> Admin::Fingers() {
                                          v1::GetFingersRequest());
 }
 
-std::vector<v1::NodeReport> Admin::Ask(const std::vector<Descriptor>& nodes, bool count_keys,
-                                       milliseconds timeout) {
-  v1::GetReportRequest request;
-  request.set_count_keys(count_keys);
-  std::vector<v1::NodeReport> reports(nodes.size());
-  std::atomic<size_t> next = 0;
-  const auto ask_some = [&] {
-    for (size_t i = next++; i < nodes.size(); i = next++) {
-      const absl::Status status =
-          endpoints_->Call(nodes[i].address(), timeout, [&](auto channel, auto& context) {
-            return v1::Admin::NewStub(channel)->GetReport(&context, request, &reports[i]);
-          });
-      if (!status.ok() || reports[i].ring().node_id() != nodes[i].id()) reports[i].Clear();
-    }
-  };
-  std::vector<std::jthread> threads;
-  while (threads.size() < std::min(nodes.size(), kNodesAskedAtOnce)) threads.emplace_back(ask_some);
-  threads.clear();
-  std::erase_if(reports, [](const v1::NodeReport& report) { return !report.has_ring(); });
-  return reports;
-}
+absl::StatusOr<RingStatus> Admin::Status() { return SurveyRing(*endpoints_, timeout_, true); }
 
-// No node need know all the others, so this follows what each one knows.
-absl::StatusOr<std::vector<v1::NodeReport>> Admin::Survey(milliseconds timeout) {
-  absl::StatusOr<v1::NodeReport> first = CallAny<v1::NodeReport>(
-      *endpoints_, timeout, &v1::Admin::Stub::GetReport, v1::GetReportRequest());
-  if (!first.ok()) return first.status();
-  std::vector<v1::NodeReport> reports = {std::move(*first)};
-  std::set<std::pair<uint64_t, std::string>> asked;
-  while (true) {
-    std::vector<Descriptor> unasked;
-    for (const v1::Member& member : MembersOf(reports)) {
-      if (member.state() != v1::Member::UP && member.node().phase() != Descriptor::LEFT &&
-          asked.emplace(member.node().id(), member.node().address()).second) {
-        unasked.push_back(member.node());
-      }
-    }
-    if (unasked.empty()) return reports;
-    absl::c_move(Ask(unasked, false, kReportTimeout), std::back_inserter(reports));
-  }
-}
-
-absl::StatusOr<RingStatus> Admin::Status() {
-  absl::StatusOr<std::vector<v1::NodeReport>> reports = Survey(timeout_);
-  if (!reports.ok()) return reports.status();
-  std::vector<Descriptor> up;
-  for (const v1::Member& member : MembersOf(*reports)) {
-    if (member.state() != v1::Member::UP) continue;
-    up.push_back(member.node());
-    // Its own address may be one that this client can't reach.
-    if (member.node().id() == reports->front().ring().node_id()) {
-      up.back().set_address(endpoints_->preferred());
-    }
-  }
-  // Counting may take a while, so only nodes that have just answered are waited for.
-  const std::vector<v1::NodeReport> counted = Ask(up, true, timeout_);
-  if (counted.size() == up.size()) return Assess(counted);
-  RingStatus status = Assess(*reports);
-  status.problems.emplace_back("not every node counted its keys in time, so no counts are shown");
-  return status;
-}
-
-absl::StatusOr<RingStatus> Admin::Glance() {
-  const absl::StatusOr<std::vector<v1::NodeReport>> reports = Survey(timeout_);
-  if (!reports.ok()) return reports.status();
-  return Assess(*reports);
-}
+absl::StatusOr<RingStatus> Admin::Glance() { return SurveyRing(*endpoints_, timeout_, false); }
 
 absl::Status Admin::Change(const v1::ChangeRequest& request) {
   if (request.has_weight() && only_node_.empty()) {
@@ -162,10 +95,12 @@ absl::StatusOr<RingStatus> Admin::Wait(size_t nodes, const Progress& on_progress
   const Time deadline = began + timeout_;
   for (bool healthy_before = false;;) {
     const Time started = MonotonicNow();
-    const absl::StatusOr<std::vector<v1::NodeReport>> reports = Survey(
-        std::max(milliseconds(Millis(deadline - started)), std::min(timeout_, kReportTimeout)));
-    if (!reports.ok()) return reports.status();
-    RingStatus status = Assess(*reports);
+    absl::StatusOr<RingStatus> surveyed = SurveyRing(
+        *endpoints_,
+        std::max(milliseconds(Millis(deadline - started)), std::min(timeout_, kReportTimeout)),
+        false);
+    if (!surveyed.ok()) return surveyed;
+    RingStatus status = std::move(*surveyed);
     if (status.NodesUp() < nodes) {
       status.problems.insert(status.problems.begin(),
                              fmt::format("{} of {} nodes are up", status.NodesUp(), nodes));
@@ -204,13 +139,13 @@ absl::Status Admin::Leave(bool force, const std::function<void(uint32_t)>& on_pr
     milliseconds stalled_for{};
     for (uint64_t before = 0;
          !sleeper.wait_for(lock, stop, timeout_, [&] { return stop.stop_requested(); });) {
-      const absl::StatusOr<std::vector<v1::NodeReport>> reports = Survey(kReportTimeout);
+      const Survey survey = TakeSurvey(*endpoints_, kReportTimeout).value_or(Survey());
       uint64_t work = 0;
-      for (const v1::NodeReport& report : reports.value_or(std::vector<v1::NodeReport>()))
-        work += report.work_done();
+      for (const v1::NodeReport& report : survey.reports) work += report.work_done();
       // A throttled node rests after each page, which may end in the largest of values.
-      const uint64_t rate =
-          reports.ok() ? reports->front().ring().layout().handover_bytes_per_second() : 0;
+      const uint64_t rate = survey.reports.empty()
+                                ? 0
+                                : survey.reports[0].ring().layout().handover_bytes_per_second();
       const std::chrono::seconds rest(rate == 0 ? 0 : 2 * kMaxValueBytes / rate);
       stalled_for = std::exchange(before, work) == work ? stalled_for + timeout_ : milliseconds();
       if (stalled_for > rest) return context.TryCancel();

@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "chord/v1/admin.pb.h"
-#include "client/ring_status.h"
+#include "node/ring/ring_status.h"
 
 namespace chord {
 
@@ -46,11 +46,6 @@ class Admin {
   absl::Status Leave(bool force, const std::function<void(uint32_t arcs_left)>& on_progress);
 
  private:
-  absl::StatusOr<std::vector<v1::NodeReport>> Survey(std::chrono::milliseconds timeout);
-  // Leaves out the nodes that don't answer as themselves.
-  std::vector<v1::NodeReport> Ask(const std::vector<v1::NodeDescriptor>& nodes, bool count_keys,
-                                  std::chrono::milliseconds timeout);
-
   std::string only_node_;  // Empty if there are several.
   std::unique_ptr<Endpoints> endpoints_;
   std::chrono::milliseconds timeout_;

@@ -3,9 +3,9 @@
 #include <future>
 
 #include "chord/v1/kv.grpc.pb.h"
-#include "client/endpoints.h"
 #include "client/engine.h"
 #include "client/watch_call.h"
+#include "node/rpc/endpoints.h"
 
 namespace chord {
 

@@ -10,8 +10,8 @@
 #include "chord/v1/admin.grpc.pb.h"
 #include "client/call.h"
 #include "client/connection.h"
-#include "client/endpoints.h"
-#include "client/ring_map.h"
+#include "node/ring/ring_map.h"
+#include "node/rpc/endpoints.h"
 
 namespace chord {
 

@@ -3,8 +3,8 @@
 #include <memory>
 #include <string>
 
-#include "client/endpoints.h"
 #include "client/watcher.h"
+#include "node/rpc/endpoints.h"
 
 namespace chord {
 

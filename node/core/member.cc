@@ -74,6 +74,12 @@ void Member::Start() {
                                  identity_.descriptor().tokens_size()));
 }
 
+absl::Status Member::Readiness() const {
+  if (!departure_.idle()) return absl::UnavailableError("this node is stopping or leaving");
+  if (!replicator_.caught_up()) return absl::UnavailableError("this node is catching up");
+  return absl::OkStatus();
+}
+
 void Member::Receive(const peer::Packet& packet) {
   if (packet.has_application()) return OnApplication(packet);
   if (packet.has_admission()) return;

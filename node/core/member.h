@@ -30,6 +30,8 @@ class Member {
   bool live() const { return live_; }
   bool closing() const { return departure_.closing(); }
   bool has_left() const { return identity_.descriptor().phase() == Descriptor::LEFT; }
+  // OK once it has caught up, until it stops or leaves. Otherwise the message says why not.
+  absl::Status Readiness() const;
   // Whether this is the node that a client's map expects. Zeros match anything.
   bool Is(uint64_t ring_uid, NodeId node) const {
     return (ring_uid == 0 || ring_uid == identity_.ring().uid()) &&

@@ -48,7 +48,10 @@ void ReportArcs(const Replicator& replicator, v1::NodeReport& report) {
       v1::NodeReport::LedArc& arc = *report.add_led();
       arc.set_begin(fragment.arc.begin);
       arc.set_end(fragment.arc.end);
-      for (const NodeId voter : fragment.view.voters) arc.add_voters(Raw(voter));
+      for (const NodeId voter : fragment.view.voters) {
+        arc.add_voters(Raw(voter));
+        if (!fragment.CaughtUp(fragment.leader()->Of(voter))) arc.add_behind(Raw(voter));
+      }
       arc.set_synced(fragment.Synced());
     } else if (replicator.Holds(fragment)) {
       const Follower* follower = fragment.follower();

@@ -214,10 +214,11 @@ void Elections::OnHandOver(const peer::HandOver& hand_over) {
   }
 }
 
-void Elections::Inquire(NodeId node, const Arc& arc, Stamp stamp) {
+peer::Inquiry& Elections::Inquire(NodeId node, const Arc& arc, Stamp stamp) {
   peer::Inquiry& inquiry = *context_.outbox.To(node).add_inquiries();
   Encode(arc, inquiry.mutable_arc());
   inquiry.set_stamp(stamp.raw());
+  return inquiry;
 }
 
 // This node may have been removed while it was away, and the arc may have moved on since.
@@ -255,11 +256,46 @@ void Elections::Audit() {
   }
 }
 
+bool Elections::CheckCaughtUp() {
+  bool all = true;
+  for (size_t i = 0; i < context_.fragments.size(); ++i) {
+    const Fragment& fragment = context_.fragments[i];
+    if (!fragment.view.HasVoter(context_.self)) {
+      for (Position at = fragment.arc.begin; all && at < fragment.arc.end;) {
+        RingView::Placement placement = context_.ring.PlacementAt(at);
+        all = !Contains(placement.goal.voters, context_.self);
+        at = std::move(placement.end);
+      }
+    } else if (const Leader* leader = fragment.leader()) {
+      all = all && leader->established && fragment.AllSettled();
+    } else if (const Follower* follower = fragment.follower();
+               follower == nullptr || follower->leader == NodeId::kNone) {
+      all = false;
+    } else if (!follower->caught_up) {
+      Inquire(follower->leader, fragment.arc, fragment.view.stamp).set_catching_up(true);
+      all = false;
+    }
+  }
+  return all;
+}
+
+void Elections::OnCaughtUp(NodeId from, const Arc& arc) {
+  for (const Arc& piece : context_.fragments.Pieces(arc)) {
+    Fragment& fragment = context_.fragments.At(piece.begin);
+    Follower* follower = fragment.follower();
+    if (follower != nullptr && follower->leader == from && piece.Covers(fragment.arc))
+      follower->caught_up = true;
+  }
+}
+
 void Elections::OnInquiry(NodeId from, const peer::Inquiry& inquiry) {
   for (const Arc& piece : context_.fragments.Pieces(Decode(inquiry.arc()))) {
     Fragment& fragment = context_.fragments.At(piece.begin);
     if (fragment.leader() != nullptr) {
       AnswerAsLeader(from, fragment, piece, Stamp(inquiry.stamp()));
+      const Progress* member = fragment.leader()->Find(from);
+      if (inquiry.catching_up() && member != nullptr && fragment.CaughtUp(*member))
+        Encode(piece, context_.outbox.To(from).add_caught_up());
       continue;
     }
     peer::Referral& referral = *context_.outbox.To(from).add_referrals();

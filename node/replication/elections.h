@@ -21,6 +21,11 @@ class Elections {
   // Asks one leader, each in turn, whether it still leads what this node thinks it does.
   void Audit();
 
+  // Whether this node votes wherever the ring wants it, and has all those arcs' keys. It asks the
+  // leaders that have yet to say so.
+  bool CheckCaughtUp();
+  void OnCaughtUp(NodeId from, const Arc& arc);
+
   void OnVoteRequest(NodeId from, const peer::VoteRequest& request);
   void OnVote(NodeId from, const peer::Vote& vote);
   void OnHandOver(const peer::HandOver& hand_over);
@@ -42,7 +47,7 @@ class Elections {
   void Count(Fragment& fragment, NodeId from, const peer::Vote& vote);
   void Win(Fragment& fragment);
 
-  void Inquire(NodeId node, const Arc& arc, Stamp stamp);
+  peer::Inquiry& Inquire(NodeId node, const Arc& arc, Stamp stamp);
   void InquireAround(const Fragment& fragment, NodeId rumour);
   void AnswerAsLeader(NodeId from, Fragment& fragment, const Arc& piece, Stamp known);
 

@@ -30,6 +30,7 @@ enum class Event : uint8_t {
   kKeyExpired,
   kKeyReaped,
   kTombstonePurged,
+  kArcRevived,
 };
 
 inline constexpr auto kEventNames = std::to_array<std::string_view>({
@@ -55,8 +56,9 @@ inline constexpr auto kEventNames = std::to_array<std::string_view>({
     "key expired on use",
     "key expired in the background",
     "tombstone purged",
+    "arc revived",
 });
-static_assert(kEventNames.size() == static_cast<size_t>(Event::kTombstonePurged) + 1);
+static_assert(kEventNames.size() == static_cast<size_t>(Event::kArcRevived) + 1);
 
 using EventCounts = std::array<uint64_t, kEventNames.size()>;
 

@@ -109,10 +109,8 @@ bool Fragment::Holds(const Progress& member, Round round) const {
 
 bool Fragment::Synced() const {
   const Leader& state = *leader();
-  return AllSettled() && view.learners.empty() && !state.hand_over && state.removed.empty() &&
-         absl::c_all_of(state.members, [&](const Progress& member) {
-           return member.view == view.stamp && Holds(member, state.barrier);
-         });
+  return view.learners.empty() && !state.hand_over && state.removed.empty() &&
+         absl::c_all_of(state.members, [&](const Progress& member) { return CaughtUp(member); });
 }
 
 }  // namespace chord

@@ -132,6 +132,7 @@ struct Follower {
   std::optional<Time> campaign_at;  // Set while there is no leader.
   Time backing_until;               // It has just promised, so it encourages no other candidate.
   int failures = 0;
+  bool caught_up = false;  // The leader has said so, when asked.
 
   // Outside the view, the records below this position are gone.
   Position swept_to;
@@ -235,6 +236,10 @@ struct Fragment {
   bool SentAll(const Progress& member) const;
   // Whether the member has on disk the leader's copy as of `round`, or a newer one.
   bool Holds(const Progress& member, Round round) const;
+  // Whether the member has the view and every key, but for writes that are on their way.
+  bool CaughtUp(const Progress& member) const {
+    return AllSettled() && member.view == view.stamp && Holds(member, leader()->barrier);
+  }
   // Whether every member holds everything, with no change under way.
   bool Synced() const;
 };

@@ -4,6 +4,7 @@ namespace chord {
 namespace {
 
 constexpr std::chrono::seconds kAuditEvery{1};
+constexpr std::chrono::milliseconds kCheckCaughtUpEvery{200};
 
 }  // namespace
 
@@ -29,6 +30,18 @@ void Replicator::FoundRing() {
   context_.Save(whole);
 }
 
+void Replicator::Revive(const Arc& arc, const View& view, Stamp lost) {
+  for (const Arc& piece : context_.fragments.Pieces(arc)) {
+    const Fragment& known = context_.fragments.At(piece.begin);
+    if (known.view.stamp > lost || known.term >= view.stamp.term()) continue;
+    Fragment& fragment = context_.Carve(piece);
+    context_.Follow(fragment, view.stamp.term(), NodeId::kNone);
+    context_.Count(Event::kArcRevived);
+    fragment.view = view;
+    context_.Save(fragment);
+  }
+}
+
 void Replicator::Receive(NodeId from, const peer::Replication& message) {
   // The Append goes first: what follows may rely on the state that it brings.
   if (message.has_append()) replica_.OnAppend(from, message.append());
@@ -48,6 +61,7 @@ void Replicator::Receive(NodeId from, const peer::Replication& message) {
   for (const auto& vote : message.votes()) elections_.OnVote(from, vote);
   for (const auto& inquiry : message.inquiries()) elections_.OnInquiry(from, inquiry);
   for (const auto& referral : message.referrals()) elections_.OnReferral(from, referral);
+  for (const auto& arc : message.caught_up()) elections_.OnCaughtUp(from, Decode(arc));
 }
 
 void Replicator::OnPeerLost(NodeId node) {
@@ -72,6 +86,10 @@ void Replicator::Tick() {
     next_audit_ = context_.now() + kAuditEvery;
     elections_.Audit();
     cleanup_.ForgetOldViews();
+  }
+  if (!caught_up_ && context_.now() >= next_catch_up_check_) {
+    next_catch_up_check_ = context_.now() + kCheckCaughtUpEvery;
+    caught_up_ = elections_.CheckCaughtUp();
   }
   if (!std::exchange(context_.any_restless, false)) return;
   // Background work is driven by its own messages. Its ticks only catch what was lost.

@@ -29,6 +29,9 @@ class Replicator {
 
   // Makes this node the only voter of every point of a new ring.
   void FoundRing();
+  // Outside the rules, and so at the risk of lost writes: replaces the view stamped `lost`, most of
+  // whose voters are shut out, or an older one.
+  void Revive(const Arc& arc, const View& view, Stamp lost);
 
   void Submit(Request request) {
     if (request.kind <= RequestKind::kUpdate) NoteRequest(request.position());
@@ -61,6 +64,8 @@ class Replicator {
   const IntervalMap<Fragment>& fragments() const { return context_.fragments; }
   const EventCounts& events() const { return context_.events; }
   uint64_t handover_bytes() const { return context_.handover_bytes; }
+  // Whether, at some time since it started, it had every key that it should.
+  bool caught_up() const { return caught_up_; }
   // The latest change that a peer may have been told of.
   Lsn last_change() const { return context_.last_change; }
 
@@ -91,6 +96,8 @@ class Replicator {
   Cleanup cleanup_;
   Reaper reaper_;
   bool ring_changed_ = true;
+  bool caught_up_ = false;
+  Time next_catch_up_check_;
   Time next_audit_;
   Time next_background_tick_;
 };

@@ -1,4 +1,4 @@
-chord_library(chord_json_lines SOURCES json_lines.cc DEPS chord_ring nlohmann_json::nlohmann_json)
+chord_library(chord_json_lines SOURCES json_lines.cc DEPS chord_json)
 target_include_directories(chord_json_lines SYSTEM PRIVATE ${UTF8CPP_INCLUDE_DIR})
 
 chord_program(chord

@@ -57,14 +57,6 @@ absl::StatusOr<std::optional<int64_t>> DeadlineIn(const Json& object) {
 
 }  // namespace
 
-void SetBytes(Json& object, const std::string& name, const std::string& bytes) {
-  if (utf8::is_valid(bytes.begin(), bytes.end())) {
-    object[name] = bytes;
-  } else {
-    object[name + "_base64"] = absl::Base64Escape(bytes);
-  }
-}
-
 std::string OneLine(const std::string& bytes) {
   // The C1 controls are U+0080 to U+009F.
   const auto is_c1 = [](uint8_t a, uint8_t b) { return a == 0xC2 && b < 0xA0; };

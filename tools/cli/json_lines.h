@@ -6,18 +6,13 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "nlohmann/json.hpp"
 #include "node/ring/limits.h"
+#include "node/rpc/json.h"
 
 namespace chord {
 
 // JSON may spend six bytes on one.
 inline constexpr size_t kLongestJsonLine = 6 * (kMaxKeyBytes + kMaxValueBytes) + 1024;
-
-using Json = nlohmann::ordered_json;
-
-// Sets `name` or, for bytes that aren't UTF-8, `name`_base64.
-void SetBytes(Json& object, const std::string& name, const std::string& bytes);
 
 // Plain text as it is. What could pass for something else, or upset a terminal, is put in double
 // quotes, with C's escapes.

@@ -1,9 +1,9 @@
 #include <iostream>
 
 #include "absl/strings/str_join.h"
-#include "client/ring_map.h"
 #include "fmt/core.h"
 #include "node/ring/ranges.h"
+#include "node/ring/ring_map.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/json_lines.h"
 

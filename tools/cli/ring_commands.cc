@@ -1,12 +1,12 @@
-#include <unistd.h>
-
 #include <iostream>
 
 #include "absl/strings/str_join.h"
 #include "fmt/core.h"
 #include "node/ring/descriptor.h"
+#include "node/rpc/status_json.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/json_lines.h"
+#include "tools/cli/progress_line.h"
 
 namespace chord {
 namespace {
@@ -18,28 +18,9 @@ Json Decimals(const Ids& ids) {
   return array;
 }
 
-Json ToJson(const v1::RingSettings& ring) {
-  return {{"id", Hex(ring.uid())},
-          {"bits", ring.bits()},
-          {"replicas", ring.replicas()},
-          {"partitioner", ring.partitioner()}};
-}
-
 std::string Describe(const v1::RingSettings& ring) {
   return fmt::format("ring {}: {} bits, {} replicas, partitioner {}", Hex(ring.uid()), ring.bits(),
                      ring.replicas(), ring.partitioner());
-}
-
-std::string StateOf(const v1::Member& member) {
-  if (member.state() != v1::Member::UP) return member.state() == v1::Member::DEAD ? "dead" : "down";
-  return member.node().phase() == Descriptor::LEAVING ? "leaving" : "up";
-}
-
-Json HandoverJson(const RingStatus& status) {
-  return {{"arcs_left", status.handover.arcs_left},
-          {"bytes_copied", status.handover.bytes_copied},
-          {"paused", status.layout.handover_paused()},
-          {"bytes_per_second_limit", status.layout.handover_bytes_per_second()}};
 }
 
 std::string Mebibytes(uint64_t bytes) { return fmt::format("{:.1f} MiB", bytes / 1048576.0); }
@@ -53,59 +34,6 @@ std::string DescribeHandover(const RingStatus& status, uint64_t before = 0) {
       status.layout.handover_paused() ? "; paused"
       : limit == 0                    ? ""
                                       : "; each node sends " + Mebibytes(limit) + "/s at most");
-}
-
-// On a terminal it keeps one line up to date. Elsewhere it adds one every few seconds.
-class ProgressLine {
- public:
-  ~ProgressLine() {
-    if (on_terminal_) std::cerr << "\r\033[K";
-  }
-
-  void Show(const std::string& text) {
-    const auto now = std::chrono::steady_clock::now();
-    if (on_terminal_) {
-      std::cerr << "\r\033[K" << text;
-    } else if (now - shown_at_ >= std::chrono::seconds(2)) {
-      shown_at_ = now;
-      std::cerr << text << '\n';
-    }
-  }
-
- private:
-  const bool on_terminal_ = isatty(STDERR_FILENO) != 0;
-  std::chrono::steady_clock::time_point shown_at_ = std::chrono::steady_clock::now();
-};
-
-Json ToJson(const RingStatus& status) {
-  Json nodes = Json::array();
-  for (const RingStatus::Node& node : status.nodes) {
-    const Descriptor& descriptor = node.member.node();
-    nodes.push_back({{"id", Hex(descriptor.id())},
-                     {"address", descriptor.address()},
-                     {"state", StateOf(node.member)},
-                     {"zone", descriptor.zone()},
-                     {"tokens", descriptor.tokens_size()},
-                     {"keys", node.keys},
-                     {"replica_keys", node.replica_keys},
-                     {"tombstones", node.tombstones},
-                     {"clock_skew_ms", node.clock_skew_ms}});
-  }
-  Json hot_keys = Json::array();
-  for (const v1::HotKey& hot : status.hot_keys) {
-    SetBytes(hot_keys.emplace_back(), "key", hot.key());
-    hot_keys.back()["requests_per_second"] = hot.requests_per_second();
-  }
-  const std::optional<size_t>& zones = status.tolerance.zones;
-  return {
-      {"healthy", status.healthy()},
-      {"ring", ToJson(status.settings)},
-      {"tolerates", {{"nodes", status.tolerance.nodes}, {"zones", zones ? Json(*zones) : Json()}}},
-      {"handover", HandoverJson(status)},
-      {"hot_keys", std::move(hot_keys)},
-      {"nodes", std::move(nodes)},
-      {"problems", status.problems},
-      {"warnings", status.warnings}};
 }
 
 void PrintTable(const RingStatus& status) {

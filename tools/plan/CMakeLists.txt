@@ -1,1 +1,1 @@
-chord_library(chord_plan SOURCES model.cc schemes.cc DEPS chord_ring_status)
+chord_library(chord_plan SOURCES model.cc schemes.cc DEPS chord_ring)

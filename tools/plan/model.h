@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "client/ring_map.h"
 #include "node/ring/ranges.h"
+#include "node/ring/ring_map.h"
 #include "node/ring/roster.h"
 #include "node/ring/shares.h"
 

@@ -1,7 +1,7 @@
 #include "tools/sim/convergence.h"
 
-#include "client/ring_status.h"
 #include "fmt/core.h"
+#include "node/ring/ring_status.h"
 #include "tools/sim/invariants.h"
 
 namespace chord::sim {

@@ -1,4 +1,4 @@
-#include "client/endpoints.h"
+#include "node/rpc/endpoints.h"
 
 #include <thread>
 

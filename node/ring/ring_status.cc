@@ -1,10 +1,10 @@
-#include "client/ring_status.h"
+#include "node/ring/ring_status.h"
 
 #include <map>
 #include <set>
 
-#include "client/ring_map.h"
 #include "fmt/core.h"
+#include "node/ring/ring_map.h"
 #include "node/ring/shares.h"
 
 namespace chord {
@@ -12,13 +12,18 @@ namespace {
 
 NodeId ReporterOf(const v1::NodeReport& report) { return NodeId{report.ring().node_id()}; }
 
-void CheckNodes(const RingMap& ring, std::vector<std::string>& problems) {
+void CheckNodes(const RingMap& ring, const std::map<std::string, std::string>& disk_problems,
+                std::vector<std::string>& problems) {
   for (const auto& [id, member] : ring.members()) {
     const std::string name = NameOf(member.node());
-    if (member.state() == v1::Member::DOWN) {
-      problems.push_back(name +
-                         " is down; restart it, or its replicas are rebuilt elsewhere once "
-                         "--repair-after has passed");
+    if (const auto disk = disk_problems.find(member.node().address());
+        disk != disk_problems.end()) {
+      problems.push_back(name + " doesn't serve: " + disk->second);
+    } else if (member.state() == v1::Member::DOWN) {
+      problems.push_back(
+          fmt::format("{} is down; restart it or, if it is gone for good, run `chord remove {}`. "
+                      "Its replicas are rebuilt elsewhere once --repair-after has passed",
+                      name, Hex(id)));
     } else if (member.state() == v1::Member::UP && member.node().phase() == Descriptor::LEAVING) {
       problems.push_back(name + " is leaving");
     } else if (member.state() == v1::Member::UP && member.node().stopping()) {
@@ -54,7 +59,29 @@ struct ArcCounts {
   size_t short_of_copies = 0;
   size_t moving = 0;
   size_t leftover = 0;
+  std::map<NodeId, size_t> needing;  // Arcs that have no majority without that node.
 };
+
+// Only voters that are staying, and have every key, can stand in for another.
+void CountNeeds(const RingMap& ring, const v1::NodeReport::LedArc& arc, ArcCounts& counts) {
+  const auto able = [&](uint64_t voter) {
+    return ring.IsUp(NodeId{voter}) && !ring.members().at(NodeId{voter}).node().stopping() &&
+           !absl::c_linear_search(arc.behind(), voter);
+  };
+  const ptrdiff_t able_voters = absl::c_count_if(arc.voters(), able);
+  for (const uint64_t voter : arc.voters()) {
+    if (2 * (able_voters - (able(voter) ? 1 : 0)) <= arc.voters_size())
+      ++counts.needing[NodeId{voter}];
+  }
+}
+
+std::string WhyNeeded(NodeId node, const ArcCounts& counts) {
+  if (counts.leaderless > 0) return "some arcs have no leader, and may need it to elect one";
+  const auto needing = counts.needing.find(node);
+  if (needing == counts.needing.end()) return "";
+  return fmt::format("without it, {} arc(s) have no majority of replicas that are up and caught up",
+                     needing->second);
+}
 
 // A quorum of the arc's voters must be left.
 void LimitTolerance(const RingMap& ring, const NodeList& voters, RingStatus::Tolerance& tolerance) {
@@ -82,6 +109,7 @@ void CountArcs(const RingMap& ring, const v1::NodeReport& report, ArcCounts& cou
     NodeList voters;
     for (const uint64_t voter : arc.voters()) voters.push_back(NodeId{voter});
     LimitTolerance(ring, voters, status.tolerance);
+    CountNeeds(ring, arc, counts);
     bool in_place = arc.synced();
     ring.ForEachStretch({arc.begin(), arc.end()}, [&](const Arc&, const NodeList& wanted) {
       in_place =
@@ -104,8 +132,8 @@ void CountArcs(const RingMap& ring, const v1::NodeReport& report, ArcCounts& cou
   }
 }
 
-void CheckArcs(const RingMap& ring, const std::vector<v1::NodeReport>& reports,
-               RingStatus& status) {
+ArcCounts CheckArcs(const RingMap& ring, const std::vector<v1::NodeReport>& reports,
+                    RingStatus& status) {
   std::vector<std::string>& problems = status.problems;
   status.tolerance.nodes = SIZE_MAX;
   if (absl::c_any_of(ring.members(), [](const auto& m) { return !m.second.node().zone().empty(); }))
@@ -127,12 +155,26 @@ void CheckArcs(const RingMap& ring, const std::vector<v1::NodeReport>& reports,
   const auto note = [&](size_t count, std::string_view what) {
     if (count > 0) problems.push_back(fmt::format("{} arc(s) {}", count, what));
   };
-  note(counts.leaderless, "have no leader; their keys are unavailable until most replicas are up");
-  note(counts.short_of_copies, "have a replica on a node that isn't up");
+  note(counts.leaderless,
+       "have no leader; their keys are unavailable until most of their replicas are up. Restart "
+       "the nodes that are down or, if they are gone for good, run `chord recover`");
+  note(counts.short_of_copies,
+       "have a replica on a node that isn't up" +
+           std::string(
+               absl::c_count_if(ring.members(), [&](auto& m) { return ring.IsUp(m.first); }) <
+                       ring.settings().replicas()
+                   ? "; too few nodes are up to rebuild it, so restart that one or add another"
+                   : ""));
   note(counts.moving, status.layout.handover_paused()
                           ? "are to be moved, but handover is paused; run `chord handover resume`"
                           : "are being synced or moved");
   note(counts.leftover, "have a copy that is waiting for its leader, or to be deleted");
+  if (ring.members().size() < ring.settings().replicas()) {
+    status.warnings.push_back(
+        fmt::format("keys have {} of their {} copies, since the ring has too few nodes; add more",
+                    ring.members().size(), ring.settings().replicas()));
+  }
+  return counts;
 }
 
 void CheckLayout(const RingMap& ring, const std::vector<v1::NodeReport>& reports,
@@ -204,15 +246,16 @@ std::vector<v1::Member> MembersOf(const std::vector<v1::NodeReport>& reports) {
   return list;
 }
 
-RingStatus Assess(const std::vector<v1::NodeReport>& reports) {
+RingStatus Assess(const std::vector<v1::NodeReport>& reports,
+                  const std::map<std::string, std::string>& disk_problems_by_address) {
   RingStatus status{.settings = reports.front().ring().settings()};
   for (const v1::NodeReport& report : reports) {
     if (report.ring().layout().version() > status.layout.version())
       status.layout = report.ring().layout();
   }
   const RingMap ring(status.settings, status.layout, MembersOf(reports));
-  CheckNodes(ring, status.problems);
-  CheckArcs(ring, reports, status);
+  CheckNodes(ring, disk_problems_by_address, status.problems);
+  const ArcCounts counts = CheckArcs(ring, reports, status);
   CheckLayout(ring, reports, status);
   status.hot_keys = HottestKeys(reports);
 
@@ -223,6 +266,7 @@ RingStatus Assess(const std::vector<v1::NodeReport>& reports) {
     RingStatus::Node& node = status.nodes.emplace_back(RingStatus::Node{.member = member});
     if (!ring.IsUp(id)) continue;
     const v1::NodeReport& report = *by_node[id];
+    node.needed_because = WhyNeeded(id, counts);
     node.keys = report.keys();
     node.replica_keys = report.replica_keys();
     node.tombstones = report.tombstones();

@@ -1,4 +1,4 @@
-#include "client/ring_map.h"
+#include "node/ring/ring_map.h"
 
 namespace chord {
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -8,6 +9,9 @@
 #include "chord/v1/admin.pb.h"
 
 namespace chord {
+
+// How a node that can't use its disk begins each refusal.
+inline constexpr std::string_view kDiskProblemPrefix = "its disk is full or failing";
 
 // The whole ring, put together from its nodes' reports.
 struct RingStatus {
@@ -17,6 +21,8 @@ struct RingStatus {
     uint64_t replica_keys = 0;
     uint64_t tombstones = 0;
     int64_t clock_skew_ms = 0;
+    // Why it should not be stopped now; empty if that is safe.
+    std::string needed_because;
   };
 
   // How many more of each may fail now, whichever they are, with every key still available.
@@ -49,7 +55,8 @@ struct RingStatus {
 };
 
 // `reports` are from nodes of one ring, and there is at least one.
-RingStatus Assess(const std::vector<v1::NodeReport>& reports);
+RingStatus Assess(const std::vector<v1::NodeReport>& reports,
+                  const std::map<std::string, std::string>& disk_problems_by_address = {});
 
 // Every node that any of them knows, each by its latest descriptor.
 std::vector<v1::Member> MembersOf(const std::vector<v1::NodeReport>& reports);
