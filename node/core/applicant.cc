@@ -18,6 +18,9 @@ constexpr uint32_t kDefaultReplicas = 3;
 
 Applicant::Applicant(Surroundings& surroundings, const Identity& identity)
     : surroundings_(surroundings), identity_(identity), seeds_(surroundings.options.join) {
+  for (const std::string& peer : surroundings.options.former_peers) {
+    if (!absl::c_linear_search(seeds_, peer)) seeds_.push_back(peer);
+  }
   std::erase(seeds_, surroundings.options.address);
   Explain(seeds_.empty()
               ? "this node has no ring yet: found one with `chord init`, or restart it with --join"
@@ -67,6 +70,8 @@ void Applicant::Send(const std::string& address, peer::Packet packet) {
 
 void Applicant::Receive(const peer::Packet& packet) {
   if (packet.has_admission()) return OnAdmission(packet);
+  if (packet.rejection().cause() == peer::Rejection::REMOVED && packet.to() == Raw(identity_.id()))
+    return surroundings_.environment.Halt(RemovedError());
   if (packet.has_rejection()) return;
   if (!packet.has_application()) {
     // Members may hear that this node was admitted before it does.
@@ -145,6 +150,7 @@ void Applicant::Apply() {
   *application.mutable_node() = identity_.descriptor();
   application.mutable_node()->mutable_tokens()->Assign(wish.exact.begin(), wish.exact.end());
   application.set_token_count(wish.count);
+  application.set_replaces(Raw(surroundings_.options.replaces));
   for (size_t i = 0; i < std::min(kSeedsAtOnce, seeds_.size()); ++i) {
     Send(seeds_[next_seed_++ % seeds_.size()], packet);
   }

@@ -1,5 +1,6 @@
 #include "node/core/charter.h"
 
+#include "fmt/core.h"
 #include "node/ring/limits.h"
 
 namespace chord {
@@ -12,17 +13,19 @@ constexpr std::chrono::milliseconds kRetryAfter{200};
 }  // namespace
 
 Charter::Charter(Surroundings& surroundings, Identity& identity, Router& router, ChordView& view,
-                 Replicator& replicator, Registry& registry)
+                 Replicator& replicator, Registry& registry, Removals& removals)
     : surroundings_(surroundings),
       identity_(identity),
       router_(router),
       view_(view),
       replicator_(replicator),
-      registry_(registry) {
+      registry_(registry),
+      removals_(removals) {
   v1::Layout stored;
   LoadLocal(surroundings.store, kLayoutName, stored);
   view.SetLayout(stored);
   router.set_layout_version(stored.version());
+  registry.mender = [this](Roster& roster) { Mend(roster); };
   registry.observer = [this](const auto& members, bool written) { OnRegister(members, written); };
 }
 
@@ -36,6 +39,7 @@ void Charter::Adopt(const v1::Layout& layout) {
   router_.set_layout_version(layout.version());
   replicator_.OnRingChanged();
   SaveLocal(surroundings_.store, kLayoutName, layout);
+  removals_.Add(layout.removed());
 }
 
 void Charter::Hear(uint64_t version) { heard_version_ = std::max(heard_version_, version); }
@@ -74,6 +78,30 @@ absl::Status Charter::Reweigh(Roster& roster, double weight, uint32_t vnodes) co
   return count.ok() ? roster.Resize(identity_.id(), *count) : count.status();
 }
 
+absl::Status Charter::Remove(Roster& roster, const v1::ChangeRequest::Remove& request) {
+  const NodeId node{request.node_id()};
+  if (const Descriptor* entry = roster.Find(node); entry != nullptr && !HasLeft(*entry)) {
+    router_.liveness().SuggestAddress(node, entry->address(), false);
+    view_.Expect(node);
+    const Health health = view_.HealthOf(node);
+    if (health == Health::kUnknown)
+      return absl::UnavailableError("it is finding out whether that node is down");
+    if (health == Health::kUp) {
+      const Descriptor* latest = router_.directory().Find(node);
+      return absl::FailedPreconditionError(
+          fmt::format("node {} is up; to retire it, run `chord --node {} leave`", Hex(node),
+                      (latest != nullptr ? latest : entry)->address()));
+    }
+  }
+  return roster.Remove(node, request.force());
+}
+
+void Charter::Mend(Roster& roster) const {
+  if (layout().version() > roster.layout().version()) roster.layout() = layout();
+  roster.Restore(identity_.descriptor());
+  roster.ShutOut(removals_.nodes());
+}
+
 void Charter::OnRegister(const peer::StoredMembers& members, bool written) {
   const uint64_t version = members.layout().version();
   if (version < applied_version_) return;
@@ -102,6 +130,8 @@ void Charter::Change(const v1::ChangeRequest& request, Registry::Done done) {
         return Reweigh(roster, request.weight(), identity_.vnodes());
       case v1::ChangeRequest::kMove:
         return roster.Move(request.move().shard(), NodeId{request.move().node_id()});
+      case v1::ChangeRequest::kRemove:
+        return Remove(roster, request.remove());
       case v1::ChangeRequest::kHandoverPaused:
         layout.set_handover_paused(request.handover_paused());
         break;

@@ -37,6 +37,9 @@ struct NodeOptions {
   std::string address;
   std::string redis_address;
   std::vector<std::string> join;
+  // For a node without a ring: who it was before its data was damaged, and more seeds.
+  NodeId replaces = NodeId::kNone;
+  std::vector<std::string> former_peers;
   TokenWish tokens;
   // A restart without them changes nothing.
   std::optional<uint32_t> vnodes;

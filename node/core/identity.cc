@@ -68,6 +68,11 @@ void Identity::MarkOutdated() {
   Save();
 }
 
+void Identity::MarkRemoved() {
+  stored_.set_removed(true);
+  Save();
+}
+
 Descriptor& Identity::NextVersion() {
   stored_.mutable_node()->set_version(descriptor().version() + 1);
   return *stored_.mutable_node();

@@ -30,6 +30,7 @@ class Identity {
   const std::string& previous_address() const { return previous_address_; }
   uint32_t vnodes() const { return stored_.has_vnodes() ? stored_.vnodes() : kDefaultVnodes; }
   double weight() const { return stored_.has_weight() ? stored_.weight() : 1; }
+  bool removed() const { return stored_.removed(); }
   bool outdated() const { return stored_.outdated(); }
 
   const peer::Run& run() const { return run_; }
@@ -43,6 +44,7 @@ class Identity {
   // Until this is durable, the node has changed nothing, and peers must not count on this run.
   void CommitToRun();
   void MarkOutdated();
+  void MarkRemoved();
 
   // These give the descriptor its next version.
   void SetLeft();

@@ -23,15 +23,17 @@ Member::Member(Surroundings& surroundings, Identity& identity, bool newcomer,
               [this](absl::btree_set<NodeId>& pinned) { replicator_.AddPeers(pinned); }),
       ring_clock_(surroundings.clock),
       view_(router_, ring_clock_, Partitioner(identity.ring())),
-      sessions_(surroundings, identity, router_.liveness()),
+      removals_(surroundings, identity, router_),
+      sessions_(surroundings, identity, router_.liveness(), removals_),
       replicator_(identity.id(), identity.run().boot(), identity.ring().replicas(),
                   surroundings.options.replication, surroundings.clock, surroundings.random,
                   surroundings.store, view_),
       dispatcher_(surroundings, router_, view_, replicator_),
       registry_(surroundings, identity.ring(), router_, dispatcher_),
-      charter_(surroundings, identity, router_, view_, replicator_, registry_),
+      charter_(surroundings, identity, router_, view_, replicator_, registry_, removals_),
       range_keeper_(surroundings, router_, view_, dispatcher_, registry_, charter_),
-      departure_(surroundings, identity, router_, replicator_, dispatcher_, registry_) {
+      departure_(surroundings, identity, router_, replicator_, dispatcher_, registry_),
+      rescue_(surroundings, identity, replicator_, charter_, removals_) {
   peer::StoredMembers stored;
   LoadLocal(surroundings.store, kPeersName, stored);
   for (const Descriptor& node : stored.nodes()) {
@@ -144,6 +146,7 @@ bool Member::Advance(bool tick) {
     tick = true;
   }
   if (tick) Tick();
+  rescue_.Advance();
   Flush();
   return replicator_.idle() && dispatcher_.idle() && router_.idle() && departure_.idle();
 }
@@ -250,9 +253,14 @@ void Member::OnApplication(const peer::Packet& packet) {
   if (!live_ || !application.has_node() || departure_.closing()) {
     return Answer(packet, absl::UnavailableError("it is starting or stopping"));
   }
+  if (const NodeId former{application.replaces()};
+      former != NodeId::kNone && view_.HealthOf(former) != Health::kDown) {
+    view_.Expect(former);
+    return Answer(packet, absl::UnavailableError("the node that this one replaces isn't down"));
+  }
   const NodeId applicant = IdOf(application.node());
   if (!applicants_.insert(applicant).second) return;
-  registry_.Admit(application.node(), application.token_count(),
+  registry_.Admit(application,
                   [this, packet, applicant](const absl::StatusOr<Descriptor>& admitted) {
                     applicants_.erase(applicant);
                     Answer(packet, admitted);
@@ -260,6 +268,10 @@ void Member::OnApplication(const peer::Packet& packet) {
 }
 
 void Member::Answer(const peer::Packet& packet, const absl::StatusOr<Descriptor>& admitted) {
+  if (absl::IsNotFound(admitted.status())) {
+    return sessions_.SendTo(packet.from_address(), NodeId{packet.from()},
+                            RejectionOf(packet, peer::Rejection::REMOVED));
+  }
   peer::Packet answer;
   peer::Admission& admission = *answer.mutable_admission();
   admission.set_seed(packet.to_address());

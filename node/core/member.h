@@ -10,6 +10,7 @@
 #include "node/core/identity.h"
 #include "node/core/range_keeper.h"
 #include "node/core/registry.h"
+#include "node/core/rescue.h"
 #include "node/core/scan.h"
 #include "node/core/sessions.h"
 #include "node/core/vetting.h"
@@ -67,6 +68,9 @@ class Member {
   void Change(const v1::ChangeRequest& request, Registry::Done done) {
     charter_.Change(request, std::move(done));
   }
+  void Recover(const v1::RecoverRequest& request, Rescue::Done done) {
+    rescue_.Recover(request, std::move(done));
+  }
   void Stop() { departure_.Stop(); }
 
   const Partitioner& partitioner() const { return view_.partitioner(); }
@@ -96,6 +100,7 @@ class Member {
   Router router_;
   RingClock ring_clock_;
   ChordView view_;
+  Removals removals_;
   Sessions sessions_;
   Replicator replicator_;
   Dispatcher dispatcher_;
@@ -103,6 +108,7 @@ class Member {
   Charter charter_;
   RangeKeeper range_keeper_;
   Departure departure_;
+  Rescue rescue_;
 
   std::optional<Vetting> vetting_;
   Lsn run_committed_at_ = 0;

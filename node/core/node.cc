@@ -26,6 +26,7 @@ Node::Node(NodeOptions options, Environment& environment, Store& store, const Cl
 
 absl::Status Node::CheckIdentity() const {
   if (identity_.outdated()) return OutdatedDirectoryError();
+  if (identity_.removed()) return RemovedError();
   if (!identity_.has_ring()) return absl::OkStatus();
   const Descriptor& node = identity_.descriptor();
   if (node.phase() == Descriptor::LEFT) {

@@ -12,15 +12,16 @@ Record Registry::Found(const Descriptor& founder) {
   return {Record::Kind::kValue, RegisterPosition(), members.SerializeAsString(), first, first};
 }
 
-void Registry::Admit(const Descriptor& node, uint32_t token_count,
+void Registry::Admit(const peer::Application& application,
                      std::function<void(const absl::StatusOr<Descriptor>&)> done) {
   const auto admitted = std::make_shared<Descriptor>();
   Change(
-      [this, node, token_count, admitted](Roster& roster) {
-        *admitted = node;
+      [this, application, admitted](Roster& roster) {
+        const Descriptor& node = *admitted = application.node();
+        roster.Succeed(NodeId{application.replaces()}, node);
         const absl::Status status =
             roster.Find(IdOf(node)) == nullptr ? FreeTokens(node, roster) : absl::OkStatus();
-        return status.ok() ? roster.Join(*admitted, token_count) : status;
+        return status.ok() ? roster.Join(*admitted, application.token_count()) : status;
       },
       [admitted, done = std::move(done)](const absl::Status& status) {
         status.ok() ? done(*admitted) : done(status);
@@ -63,7 +64,9 @@ void Registry::Change(std::function<absl::Status(Roster&)> change, Done done) {
 void Registry::Read() {
   dispatcher_.Submit({.subject = Record::Absent(RegisterPosition()), .deadline = deadline_},
                      [this](const Result& result) {
-                       result.outcome == Outcome::kOk ? Write(result.record) : FinishBatch(false);
+                       const bool read =
+                           result.outcome == Outcome::kOk || result.outcome == Outcome::kNotFound;
+                       read ? Write(result.record) : FinishBatch(false);
                      });
 }
 
@@ -72,6 +75,7 @@ void Registry::Write(const Record& current) {
   CHORD_CHECK(members.ParseFromString(std::string(current.value())));
   Roster roster(ring_, *members.mutable_nodes(), *members.mutable_layout(),
                 [this](NodeId node) { return router_.state().liveness.IsDead(node); });
+  mender(roster);
   for (Update& update : running_) update.result = update.change(roster);
   if (members.layout().version() == 0) members.clear_layout();
   const std::string value = members.SerializeAsString();
@@ -79,10 +83,11 @@ void Registry::Write(const Record& current) {
     observer(members, false);
     return FinishBatch(true);
   }
-  Request request = Request::Of({.action = Step::Action::kPut,
-                                 .condition = Step::Condition::kRevision,
-                                 .revision = current.revision(),
-                                 .operand = Record::Unstamped(RegisterPosition(), value)});
+  Request request = Request::Of(
+      {.action = Step::Action::kPut,
+       .condition = current.live() ? Step::Condition::kRevision : Step::Condition::kAbsent,
+       .revision = current.revision(),
+       .operand = Record::Unstamped(RegisterPosition(), value)});
   request.deadline = deadline_;
   dispatcher_.Submit(std::move(request), [this, members](const Result& result) {
     if (result.only_outcome() != Outcome::kOk) return Read();

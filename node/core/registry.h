@@ -30,10 +30,13 @@ class Registry {
   // `change` may run several times, and must leave the roster as it is if it fails.
   void Change(std::function<absl::Status(Roster&)> change, Done done);
 
-  // Gives the node the tokens that it names or, if none, `token_count` free ones.
-  void Admit(const Descriptor& node, uint32_t token_count,
+  // Gives the node the tokens that it names or, if none, `token_count` free ones or those
+  // of the node that it replaces.
+  void Admit(const peer::Application& application,
              std::function<void(const absl::StatusOr<Descriptor>&)> done);
 
+  // Puts back what a recovery has lost of the register, before any change.
+  std::function<void(Roster&)> mender;
   // Is shown each state that this node reads or writes, before any `done`.
   std::function<void(const peer::StoredMembers&, bool written)> observer;
 

@@ -25,8 +25,9 @@ absl::Status OutdatedDirectoryError() {
       "has forgotten writes that it acknowledged. Empty the directory and join afresh");
 }
 
-Sessions::Sessions(Surroundings& surroundings, Identity& identity, Liveness& liveness)
-    : surroundings_(surroundings), identity_(identity), liveness_(liveness) {
+Sessions::Sessions(Surroundings& surroundings, Identity& identity, Liveness& liveness,
+                   Removals& removals)
+    : surroundings_(surroundings), identity_(identity), liveness_(liveness), removals_(removals) {
   peer::StoredRuns stored;
   LoadLocal(surroundings_.store, kRunsName, stored);
   for (const peer::StoredRuns::Entry& entry : stored.entries()) {
@@ -116,6 +117,8 @@ bool Sessions::IsForThisNode(const peer::Packet& packet) {
   if (packet.ring() != identity_.ring().uid()) {
     WarnOfOtherRing(packet.from_address());
     cause = peer::Rejection::OTHER_RING;
+  } else if (removals_.nodes().contains(NodeId{packet.from()})) {
+    cause = peer::Rejection::REMOVED;
   } else if (packet.from() == Raw(identity_.id())) {
     const bool is_copy = live_ && packet.tentative() && !identity_.IsThisRun(packet.from_run());
     cause = is_copy ? peer::Rejection::DUPLICATE : peer::Rejection::OTHER_NODE;
@@ -133,6 +136,7 @@ bool Sessions::IsForThisNode(const peer::Packet& packet) {
 void Sessions::OnRejection(const peer::Packet& packet) {
   const peer::Rejection& rejection = packet.rejection();
   if (rejection.nonce() != identity_.run().nonce()) return;
+  if (rejection.cause() == peer::Rejection::REMOVED) return removals_.Obey();
   if (rejection.cause() == peer::Rejection::DUPLICATE) {
     return surroundings_.environment.Halt(absl::FailedPreconditionError(fmt::format(
         "node {} is already running at {}, and this data directory is a copy of that node's. "

@@ -6,6 +6,7 @@
 #include "absl/container/btree_set.h"
 #include "node/core/environment.h"
 #include "node/core/identity.h"
+#include "node/core/removals.h"
 #include "node/routing/liveness.h"
 
 namespace chord {
@@ -23,7 +24,7 @@ class Sessions {
     kDeliver,
   };
 
-  Sessions(Surroundings& surroundings, Identity& identity, Liveness& liveness);
+  Sessions(Surroundings& surroundings, Identity& identity, Liveness& liveness, Removals& removals);
 
   // Until this is called, packets say that the run is tentative, and none is delivered.
   void GoLive() { live_ = true; }
@@ -60,6 +61,7 @@ class Sessions {
   Surroundings& surroundings_;
   Identity& identity_;
   Liveness& liveness_;
+  Removals& removals_;
   bool live_ = false;
   Lsn progress_ = 0;
   uint64_t last_serial_ = 0;

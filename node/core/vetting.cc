@@ -12,7 +12,7 @@ Vetting::Vetting(Surroundings& surroundings, const Identity& identity, const Dir
       // A peer may need one timeout to find that this node's last run is gone.
       deadline_(surroundings.now() + 2 * surroundings.options.routing.peer_timeout) {
   for (const auto& [id, node] : directory.nodes()) {
-    if (sessions.Knows(id)) unanswered_.insert(node->address());
+    if (sessions.Knows(id) && !HasLeft(*node)) unanswered_.insert(node->address());
   }
   unanswered_.insert(surroundings.options.join.begin(), surroundings.options.join.end());
   unanswered_.insert(identity.previous_address());

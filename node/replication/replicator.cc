@@ -33,7 +33,8 @@ void Replicator::FoundRing() {
 void Replicator::Revive(const Arc& arc, const View& view, Stamp lost) {
   for (const Arc& piece : context_.fragments.Pieces(arc)) {
     const Fragment& known = context_.fragments.At(piece.begin);
-    if (known.view.stamp > lost || known.term >= view.stamp.term()) continue;
+    // A leader that has lost its majority may still change learners, and so the stamp.
+    if (known.view.stamp.term() > lost.term() || known.term >= view.stamp.term()) continue;
     Fragment& fragment = context_.Carve(piece);
     context_.Follow(fragment, view.stamp.term(), NodeId::kNone);
     context_.Count(Event::kArcRevived);

@@ -246,13 +246,18 @@ std::vector<v1::Member> MembersOf(const std::vector<v1::NodeReport>& reports) {
   return list;
 }
 
+const v1::Layout& NewestLayout(const std::vector<v1::NodeReport>& reports) {
+  return absl::c_max_element(reports,
+                             [](const auto& a, const auto& b) {
+                               return a.ring().layout().version() < b.ring().layout().version();
+                             })
+      ->ring()
+      .layout();
+}
+
 RingStatus Assess(const std::vector<v1::NodeReport>& reports,
                   const std::map<std::string, std::string>& disk_problems_by_address) {
-  RingStatus status{.settings = reports.front().ring().settings()};
-  for (const v1::NodeReport& report : reports) {
-    if (report.ring().layout().version() > status.layout.version())
-      status.layout = report.ring().layout();
-  }
+  RingStatus status{.settings = reports.front().ring().settings(), .layout = NewestLayout(reports)};
   const RingMap ring(status.settings, status.layout, MembersOf(reports));
   CheckNodes(ring, disk_problems_by_address, status.problems);
   const ArcCounts counts = CheckArcs(ring, reports, status);

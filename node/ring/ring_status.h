@@ -58,6 +58,8 @@ struct RingStatus {
 RingStatus Assess(const std::vector<v1::NodeReport>& reports,
                   const std::map<std::string, std::string>& disk_problems_by_address = {});
 
+const v1::Layout& NewestLayout(const std::vector<v1::NodeReport>& reports);
+
 // Every node that any of them knows, each by its latest descriptor.
 std::vector<v1::Member> MembersOf(const std::vector<v1::NodeReport>& reports);
 

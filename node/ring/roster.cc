@@ -88,7 +88,7 @@ void Roster::KeepShardsAtTheirNodes() {
 
 absl::Status Roster::Join(Descriptor& node, uint32_t count) {
   if (const Descriptor* known = Find(IdOf(node))) {
-    if (HasLeft(*known)) return absl::FailedPreconditionError("this node has left the ring");
+    if (HasLeft(*known)) return absl::NotFoundError("this node has left the ring");
     *node.mutable_tokens() = known->tokens();
     return absl::OkStatus();
   }
@@ -110,20 +110,81 @@ absl::Status Roster::Join(Descriptor& node, uint32_t count) {
   return absl::OkStatus();
 }
 
-absl::Status Roster::StartLeave(NodeId node, bool force) {
-  Descriptor* leaver = Find(node);
-  if (leaver == nullptr || leaver->phase() != Descriptor::MEMBER) return absl::OkStatus();
+absl::Status Roster::CheckEnoughRemain(const Descriptor* without, bool force) {
   const size_t remaining =
-      absl::c_count_if(Active(), [leaver](auto* other) { return other != leaver; });
+      absl::c_count_if(Active(), [without](auto* other) { return other != without; });
   if (remaining == 0) {
     return absl::FailedPreconditionError(
         "this is the last node, and its data would have nowhere to go; to end the ring, stop it");
   }
   if (remaining < ring_.replicas() && !force) {
     return absl::FailedPreconditionError(
-        fmt::format("leaving would leave {} node(s) for {} replicas; add a node, or use --force",
+        fmt::format("that would leave {} node(s) for {} replicas; add a node, or use --force",
                     remaining, ring_.replicas()));
   }
+  return absl::OkStatus();
+}
+
+bool Roster::Strike(NodeId node) {
+  const Descriptor* entry = Find(node);
+  const bool was_member = entry != nullptr && !HasLeft(*entry);
+  FinishLeave(node);
+  if (was_member || !absl::c_linear_search(layout_.removed(), Raw(node)))
+    layout_.set_version(layout_.version() + 1);
+  if (!absl::c_linear_search(layout_.removed(), Raw(node))) layout_.add_removed(Raw(node));
+  return was_member;
+}
+
+void Roster::Succeed(NodeId former, const Descriptor& node) {
+  const Descriptor* entry = Find(former);
+  if (entry == nullptr || HasLeft(*entry) || Find(IdOf(node)) != nullptr) return;
+  Descriptor heir = node;
+  *heir.mutable_tokens() = entry->tokens();
+  heir.set_explicit_tokens(entry->explicit_tokens());
+  const bool inherits =
+      entry->phase() == Descriptor::MEMBER && !heir.tokens().empty() && node.tokens().empty();
+  Strike(former);
+  if (inherits) *nodes_.Add() = std::move(heir);
+  for (v1::Shard& shard : *layout_.mutable_shards()) {
+    if (inherits && shard.node_id() == Raw(former)) shard.set_node_id(node.id());
+  }
+  KeepShardsAtTheirNodes();
+}
+
+absl::Status Roster::Remove(NodeId node, bool force) {
+  const Descriptor* entry = Find(node);
+  if (entry == nullptr && !absl::c_linear_search(layout_.removed(), Raw(node))) {
+    return absl::InvalidArgumentError(
+        fmt::format("the ring has no node {}; `chord status` lists the ids", Hex(node)));
+  }
+  if (entry == nullptr || HasLeft(*entry)) return absl::OkStatus();
+  absl::Status status = CheckEnoughRemain(entry, force);
+  if (status.ok()) ShutOut({node});
+  return status;
+}
+
+void Roster::ShutOut(const absl::btree_set<NodeId>& nodes) {
+  bool any_member = false;
+  for (const NodeId node : nodes) any_member = Strike(node) || any_member;
+  if (any_member) Balance(LevelRing);
+}
+
+void Roster::Restore(const Descriptor& node) {
+  if (Find(IdOf(node)) != nullptr || HasLeft(node) ||
+      absl::c_linear_search(layout_.removed(), node.id()))
+    return;
+  absl::flat_hash_set<Id> taken;
+  for (const Descriptor& other : nodes_) taken.insert(other.tokens().begin(), other.tokens().end());
+  auto& tokens = *(*nodes_.Add() = node).mutable_tokens();
+  tokens.erase(
+      std::remove_if(tokens.begin(), tokens.end(), [&](Id id) { return taken.contains(id); }),
+      tokens.end());
+}
+
+absl::Status Roster::StartLeave(NodeId node, bool force) {
+  Descriptor* leaver = Find(node);
+  if (leaver == nullptr || leaver->phase() != Descriptor::MEMBER) return absl::OkStatus();
+  if (absl::Status status = CheckEnoughRemain(leaver, force); !status.ok()) return status;
   leaver->set_phase(Descriptor::LEAVING);
   Balance(LevelRing);
   return absl::OkStatus();

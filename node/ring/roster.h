@@ -3,6 +3,7 @@
 #include <functional>
 #include <vector>
 
+#include "absl/container/btree_set.h"
 #include "absl/status/statusor.h"
 #include "node/ring/balancer.h"
 #include "node/ring/descriptor.h"
@@ -32,6 +33,13 @@ class Roster {
 
   // Gives the node the tokens that it names, which must be free, or else `count` balanced ones.
   absl::Status Join(Descriptor& node, uint32_t count);
+  // Removes `former`, if it is a member, and gives the node its place. Join follows.
+  void Succeed(NodeId former, const Descriptor& node);
+  absl::Status Remove(NodeId node, bool force);
+  // Removes nodes, whether or not they are listed, and however few remain.
+  void ShutOut(const absl::btree_set<NodeId>& nodes);
+  // Lists a member again, if a recovery has lost its entry.
+  void Restore(const Descriptor& node);
   absl::Status StartLeave(NodeId node, bool force);
   void FinishLeave(NodeId node);
   absl::Status Resize(NodeId node, uint32_t count);
@@ -42,6 +50,9 @@ class Roster {
 
  private:
   size_t TokensTaken() const;
+  absl::Status CheckEnoughRemain(const Descriptor* without, bool force);
+  // Returns whether the node was a member.
+  bool Strike(NodeId node);
   // Runs the balancer, and raises the layout's version if it moved others' tokens.
   void Balance(const std::function<void(const BalancedRing&)>& balance);
   void KeepShardsAtTheirNodes();

@@ -1,5 +1,5 @@
 chord_library(chord_sim
-  SOURCES calls.cc cluster.cc convergence.cc durability.cc incrementers.cc invariants.cc nemesis.cc
+  SOURCES calls.cc cluster.cc convergence.cc disaster.cc durability.cc incrementers.cc invariants.cc nemesis.cc
           network.cc run.cc sim_store.cc watchers.cc workload.cc
   DEPS chord_core chord_checker)
 

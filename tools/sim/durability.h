@@ -15,6 +15,9 @@ class Durability {
  public:
   explicit Durability(Cluster& cluster);
 
+  // From now on, what has been acknowledged so far may be lost.
+  void ExcuseLosses() { acknowledged_.clear(); }
+
   // Every quorum of a leader's view holds each value that a client has been given.
   void OnView(const Fragment& led);
   // A node drops an arc only for a view that is on a quorum.

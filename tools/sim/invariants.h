@@ -16,6 +16,8 @@ class Invariants {
  public:
   explicit Invariants(Cluster& cluster);
 
+  void ExcuseLosses() { durability_.ExcuseLosses(); }
+
   // Called when a node has just won an election or changed a view: a good time for a fault.
   std::function<void(Machine&)> on_view_change;
 

@@ -19,6 +19,7 @@ const std::vector<Nemesis::Fault>& Nemesis::AllFaults() {
       {"stop", &Nemesis::Stop},
       {"move", &Nemesis::Move},
       {"wipe", &Nemesis::Wipe},
+      {"remove", &Nemesis::Remove},
       {"full disk", &Nemesis::FillDisk},
       {"slow disk", &Nemesis::SlowDisk},
       {"pause", &Nemesis::Pause},
@@ -55,7 +56,9 @@ Nemesis::Nemesis(Cluster& cluster, NodeOptions options, size_t replicas, Duratio
     absl::c_copy_if(AllFaults(), std::back_inserter(faults_),
                     [&](const Fault&) { return random_.Chance(share); });
   }
-  wipes_ = absl::c_any_of(faults_, [](const Fault& f) { return f.inject == &Nemesis::Wipe; });
+  wipes_ = absl::c_any_of(faults_, [](const Fault& f) {
+    return f.inject == &Nemesis::Wipe || f.inject == &Nemesis::Remove;
+  });
   cluster.before_end.emplace_back([this](Machine& machine) { OnEnd(machine); });
 }
 
@@ -147,7 +150,9 @@ void Nemesis::OnEnd(Machine& machine) {
 }
 
 void Nemesis::Restart(Machine& machine) {
-  if (machine.running() || machine.has_left() || cluster_.failed()) return;
+  if (machine.running() || machine.has_left() || held_down_.contains(machine.index()) ||
+      cluster_.failed())
+    return;
   machine.options.join = cluster_.Addresses();
   if (!HasWitnesses(machine)) machine.wall_offset = {};
   machine.Start();
@@ -200,6 +205,42 @@ void Nemesis::Wipe(Machine& machine) {
   wiped_.insert(machine.id());
   Kill(machine);
   machine.disk = {};
+  // As after damage, which a node notices by itself.
+  machine.options.replaces = random_.Chance(0.5) ? machine.id() : NodeId::kNone;
+}
+
+void Nemesis::HoldDown(Machine& machine) {
+  held_down_.insert(machine.index());
+  Kill(machine);
+}
+
+void Nemesis::Release(Machine& machine) {
+  held_down_.erase(machine.index());
+  Restart(machine);
+}
+
+// It returns to be told so. If nobody has confirmed the removal by then, it comes back wiped.
+void Nemesis::Remove(Machine& machine) {
+  if (!MayWipe(machine)) return;
+  wiped_.insert(machine.id());
+  told_to_leave_.insert(machine.index());
+  HoldDown(machine);
+  v1::ChangeRequest request;
+  request.mutable_remove()->set_node_id(Raw(machine.id()));
+  const auto removed = std::make_shared<bool>(false);
+  if (Machine& other = Anyone(); other.member() != nullptr) {
+    other.Later(random_.Between({}, options_.routing.peer_timeout),
+                [this, &other, request, removed] {
+                  other.member()->Change(request, [this, removed](const absl::Status& status) {
+                    *removed = status.ok();
+                    if (*removed) ++cluster_.counters["node removed"];
+                  });
+                });
+  }
+  ForASpell([this, &machine, removed] {
+    if (!*removed) machine.disk = {};
+    Release(machine);
+  });
 }
 
 void Nemesis::FillDisk(Machine& machine) {

@@ -24,6 +24,9 @@ class Nemesis {
   void Heal();
 
   Machine& AddMachine();
+  // Kills the machine, and keeps it down until it is released.
+  void HoldDown(Machine& machine);
+  void Release(Machine& machine);
 
  private:
   struct Fault {
@@ -49,6 +52,7 @@ class Nemesis {
   void Stop(Machine& machine);
   void Move(Machine& machine);
   void Wipe(Machine& machine);
+  void Remove(Machine& machine);
   void FillDisk(Machine& machine);
   void SlowDisk(Machine& machine);
   void Pause(Machine& machine);
@@ -82,6 +86,7 @@ class Nemesis {
   std::map<uint64_t, std::function<void()>> undos_;
   uint64_t last_undo_ = 0;
   std::set<NodeId> wiped_;
+  std::set<size_t> held_down_;
   std::set<size_t> told_to_leave_;
   std::set<bool> leaves_forced_;
   Machine* wrong_clock_ = nullptr;

@@ -2,6 +2,7 @@
 
 #include "fmt/core.h"
 #include "tools/sim/convergence.h"
+#include "tools/sim/disaster.h"
 #include "tools/sim/incrementers.h"
 #include "tools/sim/invariants.h"
 #include "tools/sim/nemesis.h"
@@ -121,6 +122,10 @@ RunResult RunSeed(uint64_t seed, std::ostream* trace, bool trace_packets) {
     if (random.Chance(0.2)) workload.CountAndClear();
   }
   workload.Check();
+  if (!cluster.failed() && random.Chance(0.2)) {
+    invariants.ExcuseLosses();
+    StageDisaster(cluster, nemesis);
+  }
 
   cluster.trace = nullptr;
   for (Machine& machine : cluster.machines) machine.Crash();  // Which collects its counters.

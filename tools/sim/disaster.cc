@@ -1,0 +1,106 @@
+#include "tools/sim/disaster.h"
+
+#include "fmt/core.h"
+#include "node/ring/recovery.h"
+#include "tools/sim/convergence.h"
+#include "tools/sim/invariants.h"
+
+namespace chord::sim {
+namespace {
+
+using std::chrono::milliseconds;
+using std::chrono::seconds;
+using Machines = std::vector<Machine*>;
+
+Machines Serving(Cluster& cluster) {
+  Machines serving;
+  for (Machine& machine : cluster.machines) {
+    if (machine.member() != nullptr) serving.push_back(&machine);
+  }
+  return serving;
+}
+
+// `reach` is the share of the revivals that get through.
+absl::StatusOr<RecoveryPlan> Recover(Cluster& cluster, double reach) {
+  const Machines survivors = Serving(cluster);
+  std::vector<v1::NodeReport> reports;
+  for (Machine* machine : survivors) reports.push_back(machine->member()->Report());
+  using Answers = std::vector<v1::RecoverResponse>;
+  const auto ask = [&](const std::vector<v1::RecoverRequest>& requests) -> absl::StatusOr<Answers> {
+    const auto answers = std::make_shared<Answers>();
+    for (size_t i = 0; i < requests.size(); ++i) {
+      v1::RecoverRequest request = requests[i];
+      if (!cluster.random.Chance(reach)) request.clear_revivals();
+      survivors[i]->Later(cluster.random.Between({}, milliseconds(50)), [machine = survivors[i],
+                                                                         answers, request] {
+        machine->member()->Recover(request, [answers](absl::StatusOr<v1::RecoverResponse> answer) {
+          if (answer.ok()) answers->push_back(*std::move(answer));
+        });
+      });
+    }
+    if (!cluster.scheduler.RunUntil(seconds(2), [&] { return answers->size() == requests.size(); }))
+      return absl::UnavailableError("a survivor didn't answer");
+    return *answers;
+  };
+  const absl::StatusOr<RecoveryPlan> plan = PlanRecovery(reports, ask);
+  return plan.ok() ? CarryOut(reports, *plan, ask) : plan;
+}
+
+// Nothing has been written since the ring settled, so all of these are the latest.
+std::map<Position, std::string> ValuesOfVoters(Cluster& cluster) {
+  std::map<Position, std::string> values;
+  for (Machine* machine : Serving(cluster)) {
+    for (const Record& record : machine->store().records()) {
+      if (record.position().starts_with(kUserSpace) && record.live() &&
+          record.expires_at() == kNever &&
+          machine->member()
+              ->replicator()
+              .fragments()
+              .At(record.position())
+              .view.HasVoter(machine->id()))
+        values.emplace(record.position(), record.value());
+    }
+  }
+  return values;
+}
+
+}  // namespace
+
+void StageDisaster(Cluster& cluster, Nemesis& nemesis) {
+  Random& random = cluster.random;
+  ++cluster.counters["disaster"];
+  Machines doomed = Serving(cluster);
+  Machine& spared = *doomed[random.Below(doomed.size())];
+  if (random.Chance(0.6)) {
+    nemesis.Release(*doomed.emplace_back(&nemesis.AddMachine()));
+    cluster.scheduler.RunFor(random.Between({}, milliseconds(10 << random.Below(6))));
+  }
+  const double share = random.Fraction();
+  std::erase_if(doomed,
+                [&](Machine* machine) { return machine == &spared || !random.Chance(share); });
+  cluster.Trace(fmt::format("disaster: {} machine(s) are lost", doomed.size()));
+  for (Machine* machine : doomed) nemesis.HoldDown(*machine);
+  // Without a cache, the survivors may know none of each other, but for an up-to-date --join.
+  if (spared.options.routing.route_cache < cluster.machines.size()) {
+    for (Machine& machine : cluster.machines) machine.Crash();
+  }
+  cluster.scheduler.RunFor(seconds(3));
+
+  const std::map<Position, std::string> kept = ValuesOfVoters(cluster);
+  if (random.Chance(0.3)) Recover(cluster, 0.5).IgnoreError();
+  const absl::StatusOr<RecoveryPlan> plan = Recover(cluster, 1);
+  if (!plan.ok()) return cluster.Fail("the recovery failed: " + plan.status().ToString());
+  for (Machine* machine : doomed) {
+    if (absl::c_any_of(plan->lost_nodes, [&](auto& node) { return IdOf(node) == machine->id(); }))
+      nemesis.Release(*machine);
+  }
+  if (!Converge(cluster, seconds(90))) return;
+  const std::map<Position, std::string> recovered = ValuesOfVoters(cluster);
+  for (const auto& [position, value] : kept) {
+    const auto found = recovered.find(position);
+    if (found == recovered.end() || found->second != value)
+      return cluster.Fail("the recovery lost a surviving voter's record at " + Describe(position));
+  }
+}
+
+}  // namespace chord::sim

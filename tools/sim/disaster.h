@@ -1,0 +1,12 @@
+#pragma once
+
+#include "tools/sim/nemesis.h"
+
+namespace chord::sim {
+
+// Destroys any number of a settled ring's machines but one, perhaps in the middle of a handover,
+// and recovers as `chord recover` does, perhaps after an attempt that was cut short. The ring must
+// become ideal again, with every key that a surviving voter had, and turn the lost nodes away.
+void StageDisaster(Cluster& cluster, Nemesis& nemesis);
+
+}  // namespace chord::sim
