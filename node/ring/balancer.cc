@@ -45,6 +45,23 @@ void Refine(TokenModel& model, uint32_t node, bool relocate) {
   }
 }
 
+// Where the fullest nodes are near the bounds, has the new node's tokens relieve just those, which
+// unlike levelling moves nothing more.
+void Squeeze(TokenModel& model, uint32_t node) {
+  constexpr int kRounds = 24;
+  for (int round = 0; round < kRounds; ++round) {
+    model.ReckonWithinZones();
+    model.Aim(node, 1);
+    if (model.Excess(kTooMuch).first <= 0) break;
+    model.set_minds_heirs(false);
+    model.Aim(node, 1);
+    for (size_t i = 0; round < kRounds - 6 && i < model.TokensOf(node).size() / 4; ++i)
+      model.Relocate(node);
+    for (const uint32_t index : model.TokensOf(node)) model.Slide(index);
+  }
+  model.set_minds_heirs(true);
+}
+
 // Relieves the fullest node, again and again, until the model has moved `most_moved` of all keys.
 void Level(TokenModel& model, Load start, Load aim, double most_moved = INFINITY) {
   model.Aim(0, 1);
@@ -102,9 +119,10 @@ void Join(const BalancedRing& ring, const Descriptor& node, uint32_t index, size
     TokenModel model(ring, &node, tokens,
                      {.seed = attempt,
                       .takes_tokens = attempt % 3 != 0,
-                      .least_slack = std::array{0.3, 1.0, 0.1}[attempt / 6 % 3]});
+                      .least_slack = std::array{0.1, 0.04, 0.3, 1.0, 0.02}[attempt % 5]});
     Resize(model, index, tokens);
     Refine(model, index, attempt % 3 != 1);
+    if (!model.frozen() && attempt % 4 != 3) Squeeze(model, index);
     Finish(model, attempt % 6 < 3 ? kJoinAllowance * model.ShareOf(index).copies : 0);
     const std::pair harm(model.Excess(kPromised).first > 0,
                          model.MovedSince(before) / model.ShareOf(index).copies);

@@ -39,6 +39,13 @@ std::map<ZoneId, std::vector<size_t>> ByZone(std::span<const Claimant> nodes) {
   return zones;
 }
 
+std::vector<double> DivideByWeight(std::span<const Claimant> nodes, std::span<const size_t> members,
+                                   double copies) {
+  std::vector<Vessel> vessels;
+  for (const size_t member : members) vessels.push_back({.weight = nodes[member].weight});
+  return Fill(vessels, copies);
+}
+
 }  // namespace
 
 ZoneId ZoneOf(const Descriptor& node) {
@@ -67,12 +74,22 @@ std::vector<Load> FairShares(std::span<const Claimant> nodes, size_t replicas) {
   const std::vector<double> zone_shares = Fill(zone_vessels, 1.0 * quota.replicas);
   auto zone_share = zone_shares.begin();
   for (const auto& [zone, members] : zones) {
-    std::vector<Vessel> vessels;
-    for (const size_t member : members) vessels.push_back({.weight = nodes[member].weight});
-    const std::vector<double> copies = Fill(vessels, *zone_share++);
+    const std::vector<double> copies = DivideByWeight(nodes, members, *zone_share++);
     for (size_t i = 0; i < members.size(); ++i) {
       shares[members[i]] = {copies[i], nodes[members[i]].weight / total_weight};
     }
+  }
+  return shares;
+}
+
+std::vector<double> SharesWithinZones(std::span<const Claimant> nodes,
+                                      std::span<const double> held) {
+  std::vector<double> shares(nodes.size());
+  for (const auto& [zone, members] : ByZone(nodes)) {
+    double total = 0;
+    for (const size_t member : members) total += held[member];
+    const std::vector<double> copies = DivideByWeight(nodes, members, total);
+    for (size_t i = 0; i < members.size(); ++i) shares[members[i]] = copies[i];
   }
   return shares;
 }

@@ -32,4 +32,8 @@ ZoneQuota QuotaOf(std::span<const Claimant> nodes, size_t replicas);
 // at most, and a zone its quota.
 std::vector<Load> FairShares(std::span<const Claimant> nodes, size_t replicas);
 
+// Divides the copies that each zone's nodes hold among them, by weight and up to one of each key.
+std::vector<double> SharesWithinZones(std::span<const Claimant> nodes,
+                                      std::span<const double> held);
+
 }  // namespace chord

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 
 namespace chord {
 namespace {
@@ -56,14 +55,12 @@ TokenModel::TokenModel(const BalancedRing& ring, const Descriptor* resized, size
 }
 
 void TokenModel::ReckonWithinZones() {
-  std::map<ZoneId, std::pair<double, double>> held_and_due;
+  if (absl::c_all_of(ring_.nodes, [](auto* node) { return node->zone().empty(); })) return;
+  std::vector<double> held(nodes_.size());
+  for (uint32_t node = 0; node < nodes_.size(); ++node) held[node] = measures_[Copies(node)].value;
+  const std::vector<double> copies = SharesWithinZones(nodes_, held);
   for (uint32_t node = 0; node < nodes_.size(); ++node) {
-    held_and_due[nodes_[node].zone].first += measures_[Copies(node)].value;
-    held_and_due[nodes_[node].zone].second += shares_[node].copies;
-  }
-  for (uint32_t node = 0; node < nodes_.size(); ++node) {
-    const auto [held, due] = held_and_due[nodes_[node].zone];
-    if (!ring_.nodes[node]->zone().empty()) shares_[node].copies *= held / due;
+    if (!ring_.nodes[node]->zone().empty()) shares_[node].copies = std::max(copies[node], 1e-9);
   }
 }
 

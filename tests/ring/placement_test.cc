@@ -20,14 +20,16 @@ class Placement : public testing::Test {
 
   std::map<NodeId, Load> SharesWithinZones(const Comparison& comparison) {
     std::map<NodeId, Load> shares = ring_.Shares();
-    std::map<std::string, std::pair<double, double>> zones;
-    for (const Descriptor* node : ring_.roster().Active()) {
-      zones[node->zone()].first += comparison.After(IdOf(*node)).copies;
-      zones[node->zone()].second += shares.at(IdOf(*node)).copies;
+    const std::vector<Descriptor*> active = ring_.roster().Active();
+    std::vector<Claimant> nodes;
+    std::vector<double> held;
+    for (const Descriptor* node : active) {
+      nodes.push_back(ClaimOf(*node));
+      held.push_back(comparison.After(IdOf(*node)).copies);
     }
-    for (const Descriptor* node : ring_.roster().Active()) {
-      const auto [held, due] = zones[node->zone()];
-      shares.at(IdOf(*node)).copies *= held / due;
+    const std::vector<double> copies = chord::SharesWithinZones(nodes, held);
+    for (size_t i = 0; i < active.size(); ++i) {
+      if (!active[i]->zone().empty()) shares.at(IdOf(*active[i])).copies = copies[i];
     }
     return shares;
   }
@@ -100,6 +102,10 @@ TEST_F(Placement, SharesAreCappedAndReckonedWithinZones) {
               testing::ElementsAre(50, 50, 50, 50, 100));
   EXPECT_THAT(copies({{1, 1}, {1, 2}, {1, 3}, {3, 3}}), testing::ElementsAre(100, 100, 25, 75));
   EXPECT_THAT(copies({{1, 1}, {1, 1}, {1, 2}, {1, 2}}), testing::ElementsAre(75, 75, 75, 75));
+  const auto near = [](double share) { return testing::DoubleNear(share, 1e-9); };
+  EXPECT_THAT(chord::SharesWithinZones(std::vector<Claimant>{{1, 1}, {8, 1}, {1, 2}, {2, 2}},
+                                       std::vector{0.9, 0.9, 0.6, 0.6}),
+              testing::ElementsAre(near(0.8), near(1), near(0.4), near(0.8)));
 }
 
 TEST_F(Placement, EqualNodesStayEvenAndALossSpreads) {
@@ -193,23 +199,30 @@ TEST_F(Placement, ANodeSqueezesInBetweenOnesThatHoldEveryKey) {
   for (const uint32_t tokens : {256, 128, 64, 256, 64}) Join(tokens);
 }
 
+TEST_F(Placement, JoinsMoveLittleBesideAZoneWhoseHeaviestNodeHoldsNearlyEveryKey) {
+  for (const auto& [tokens, zone] : {std::pair(128, "a"),
+                                     {128, "b"},
+                                     {128, "b"},
+                                     {128, "b"},
+                                     {512, "a"},
+                                     {128, "a"},
+                                     {64, "b"},
+                                     {64, "b"},
+                                     {64, "b"}})
+    Join(tokens, zone);
+}
+
 // The next two take minutes, so tools/soak.sh runs them.
 TEST_F(Placement, DISABLED_ManyRingsOfMixedWeightsAndZones) {
-  std::vector<double> beyond_bound;
   for (int ring = 0; ring < 200; ++ring) {
     Reset();
     const int zones = ring % 5;
     for (int i = 0; i < 12; ++i) {
       const uint32_t tokens = 64 << random_.Below(ring % 2 == 0 ? 3 : 4);
-      const double moved =
-          MovedByJoin(tokens, zones == 0 ? "" : std::to_string(random_.Below(zones)));
-      if (moved > 1.1) beyond_bound.push_back(moved);
+      Join(tokens, zones == 0 ? "" : std::to_string(random_.Below(zones)));
     }
     LeaveDownTo(3);
   }
-  std::cout << "of 2,400 joins, these moved more than 1.1 times their share: "
-            << testing::PrintToString(beyond_bound) << '\n';
-  EXPECT_LT(beyond_bound.size(), 24U);
 }
 
 TEST_F(Placement, DISABLED_AThousandNodesOfMixedWeights) {
