@@ -18,9 +18,8 @@ void Registry::Admit(const peer::Application& application,
   Change(
       [this, application, admitted](Roster& roster) {
         const Descriptor& node = *admitted = application.node();
-        roster.Succeed(NodeId{application.replaces()}, node);
-        const absl::Status status =
-            roster.Find(IdOf(node)) == nullptr ? FreeTokens(node, roster) : absl::OkStatus();
+        absl::Status status = roster.Succeed(NodeId{application.replaces()}, node);
+        if (status.ok() && roster.Find(IdOf(node)) == nullptr) status = FreeTokens(node, roster);
         return status.ok() ? roster.Join(*admitted, application.token_count()) : status;
       },
       [admitted, done = std::move(done)](const absl::Status& status) {

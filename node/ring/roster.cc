@@ -135,9 +135,12 @@ bool Roster::Strike(NodeId node) {
   return was_member;
 }
 
-void Roster::Succeed(NodeId former, const Descriptor& node) {
+absl::Status Roster::Succeed(NodeId former, const Descriptor& node) {
   const Descriptor* entry = Find(former);
-  if (entry == nullptr || HasLeft(*entry) || Find(IdOf(node)) != nullptr) return;
+  if (Find(IdOf(node)) != nullptr) return absl::OkStatus();
+  if (entry != nullptr ? HasLeft(*entry) : absl::c_linear_search(layout_.removed(), Raw(former)))
+    return absl::NotFoundError("the node that it replaces has left the ring");
+  if (entry == nullptr) return absl::OkStatus();
   Descriptor heir = node;
   *heir.mutable_tokens() = entry->tokens();
   heir.set_explicit_tokens(entry->explicit_tokens());
@@ -149,6 +152,7 @@ void Roster::Succeed(NodeId former, const Descriptor& node) {
     if (inherits && shard.node_id() == Raw(former)) shard.set_node_id(node.id());
   }
   KeepShardsAtTheirNodes();
+  return absl::OkStatus();
 }
 
 absl::Status Roster::Remove(NodeId node, bool force) {

@@ -33,8 +33,8 @@ class Roster {
 
   // Gives the node the tokens that it names, which must be free, or else `count` balanced ones.
   absl::Status Join(Descriptor& node, uint32_t count);
-  // Removes `former`, if it is a member, and gives the node its place. Join follows.
-  void Succeed(NodeId former, const Descriptor& node);
+  // Removes `former`, and gives the node its place. Join follows. NotFound if `former` is gone.
+  absl::Status Succeed(NodeId former, const Descriptor& node);
   absl::Status Remove(NodeId node, bool force);
   // Removes nodes, whether or not they are listed, and however few remain.
   void ShutOut(const absl::btree_set<NodeId>& nodes);

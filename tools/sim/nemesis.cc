@@ -239,6 +239,7 @@ void Nemesis::Remove(Machine& machine) {
   }
   ForASpell([this, &machine, removed] {
     if (!*removed) machine.disk = {};
+    machine.options.replaces = NodeId::kNone;
     Release(machine);
   });
 }
