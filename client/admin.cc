@@ -9,6 +9,7 @@
 #include "node/ring/limits.h"
 #include "node/rpc/endpoints.h"
 #include "node/rpc/survey.h"
+#include "node/security/credentials.h"
 
 namespace chord {
 namespace {
@@ -39,9 +40,10 @@ absl::StatusOr<std::string> PickNode(Endpoints& endpoints, Duration timeout, boo
 
 }  // namespace
 
-Admin::Admin(std::vector<std::string> nodes, milliseconds timeout)
+Admin::Admin(std::vector<std::string> nodes, milliseconds timeout, const std::string& tls_dir)
     : only_node_(nodes.size() == 1 ? nodes[0] : ""),
-      endpoints_(std::make_unique<Endpoints>(std::move(nodes))),
+      endpoints_(
+          std::make_unique<Endpoints>(std::move(nodes), Credentials::OpenForClient(tls_dir))),
       timeout_(Millis(Bounded(timeout))) {}
 
 Admin::~Admin() = default;

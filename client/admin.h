@@ -20,7 +20,10 @@ class Admin {
  public:
   using Progress = std::function<void(const RingStatus&)>;
 
-  Admin(std::vector<std::string> nodes, std::chrono::milliseconds timeout);
+  // `tls_dir` is as in ClientOptions; if it is unusable, calls fail with InvalidArgument. With an
+  // application's certificate, those that change the ring fail with PermissionDenied.
+  Admin(std::vector<std::string> nodes, std::chrono::milliseconds timeout,
+        const std::string& tls_dir = {});
   ~Admin();
 
   absl::StatusOr<v1::RingSettings> Init(const v1::InitRequest& request);

@@ -6,19 +6,23 @@
 #include "client/engine.h"
 #include "client/watch_call.h"
 #include "node/rpc/endpoints.h"
+#include "node/security/credentials.h"
 
 namespace chord {
 
 absl::StatusOr<std::unique_ptr<Client>> Client::Create(const ClientOptions& options) {
   if (absl::Status status = CheckAddresses(options.nodes); !status.ok()) return status;
-  return std::unique_ptr<Client>(new Client(options));
+  const absl::StatusOr<std::shared_ptr<TlsDir>> tls = Credentials::OpenForClient(options.tls_dir);
+  if (!tls.ok()) return tls.status();
+  return std::unique_ptr<Client>(
+      new Client(options, std::make_unique<Endpoints>(options.nodes, tls)));
 }
 
-Client::Client(const ClientOptions& options)
+Client::Client(const ClientOptions& options, std::unique_ptr<Endpoints> endpoints)
     : timeout_(options.timeout),
       cache_ring_(options.cache_ring),
-      endpoints_(std::make_unique<Endpoints>(options.nodes)),
-      engine_(std::make_unique<Engine>(options)) {}
+      endpoints_(std::move(endpoints)),
+      engine_(std::make_unique<Engine>(options, endpoints_->dialer())) {}
 
 Client::~Client() = default;
 

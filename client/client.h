@@ -128,6 +128,9 @@ struct ClientOptions {
   std::chrono::milliseconds timeout = std::chrono::seconds(10);
   // Learn the ring and go straight to each key's leader. Without it, only `nodes` are dialled.
   bool cache_ring = true;
+  // For mutual TLS, a folder with ca.crt, tls.crt and tls.key. Each new connection reads them
+  // again.
+  std::string tls_dir = {};
 };
 
 class Endpoints;
@@ -141,7 +144,8 @@ class Client {
  public:
   using Timeout = std::optional<std::chrono::milliseconds>;
 
-  // Fails only on a malformed address. Connections are made in the background.
+  // Fails only on a malformed address or an unusable `tls_dir`. Connections are made in the
+  // background.
   static absl::StatusOr<std::unique_ptr<Client>> Create(const ClientOptions& options);
 
   // Ends calls that are in flight, as Unavailable or Unknown, and runs their callbacks.
@@ -171,7 +175,7 @@ class Client {
   std::unique_ptr<Watcher> Watch(std::string key);
 
  private:
-  explicit Client(const ClientOptions& options);
+  Client(const ClientOptions& options, std::unique_ptr<Endpoints> endpoints);
 
   std::chrono::milliseconds timeout_;
   bool cache_ring_;

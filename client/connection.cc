@@ -88,8 +88,9 @@ void Decode(v1::OperationResult& reply, OpResult& result) {
 
 }  // namespace
 
-Connection::Connection(Owner& owner, grpc::CompletionQueue& queue, std::string address)
-    : owner_(owner), queue_(queue), address_(std::move(address)) {
+Connection::Connection(Owner& owner, Dialer& dialer, grpc::CompletionQueue& queue,
+                       std::string address)
+    : owner_(owner), dialer_(dialer), queue_(queue), address_(std::move(address)) {
   // Nothing is sent until the node has accepted the stream. So a write is never in doubt merely
   // because a node was already down.
   on_started_ = [this](bool ok) {
@@ -126,7 +127,7 @@ bool Connection::Stalled(Time now) const {
 void Connection::Open() {
   state_ = State::kOpening;
   reading_ = true;
-  channel_ = OpenChannel(address_);
+  channel_ = dialer_.Open(address_);
   stream_.reset();
   context_ = std::make_unique<grpc::ClientContext>();
   stream_ = v1::KeyValue::NewStub(channel_)->PrepareAsyncBatch(context_.get(), &queue_);
@@ -216,9 +217,8 @@ void Connection::Close() {
 void Connection::OnFinished() {
   state_ = State::kClosed;
   avoid_until_ = MonotonicNow() + kAvoidFor;
-  const std::string cause = fmt::format("can't reach a node at {} ({})", address_,
-                                        status_.ok() ? "it is stopping" : status_.error_message());
-  failure_ = absl::UnavailableError(cause);
+  const Dialer::Failure explained = dialer_.Explain(address_, status_);
+  failure_ = explained.status;
   first_id_ += sent_.size();
   unanswered_ = 0;
   for (const OpRef op : std::exchange(sent_, {})) {
@@ -226,7 +226,7 @@ void Connection::OnFinished() {
     if (status_.ok() || !op.writes_with_followers()) {
       queued_.push_back(op);
     } else {
-      Lose(op, cause);
+      Lose(op, std::string(failure_.message()));
     }
   }
   for (const OpRef op : std::exchange(queued_, {})) {
@@ -234,6 +234,7 @@ void Connection::OnFinished() {
     owner_.Retry(op);
   }
   owner_.Doubt();
+  if (explained.mismatch) owner_.OnTlsMismatch(failure_);
 }
 
 void Connection::Lose(OpRef op, const std::string& cause) {

@@ -6,7 +6,7 @@
 
 #include "chord/v1/kv.grpc.pb.h"
 #include "client/call.h"
-#include "node/rpc/channel.h"
+#include "node/rpc/dialer.h"
 
 namespace chord {
 
@@ -23,9 +23,11 @@ class Connection {
     virtual void Retry(OpRef op) = 0;
     // Something suggests that the ring is not as it was.
     virtual void Doubt() = 0;
+    // An attempt to connect has just failed, because the two ends disagree about TLS.
+    virtual void OnTlsMismatch(const absl::Status& cause) = 0;
   };
 
-  Connection(Owner& owner, grpc::CompletionQueue& queue, std::string address);
+  Connection(Owner& owner, Dialer& dialer, grpc::CompletionQueue& queue, std::string address);
 
   const std::string& address() const { return address_; }
   const std::shared_ptr<grpc::Channel>& channel() const { return channel_; }
@@ -59,6 +61,7 @@ class Connection {
   void Lose(OpRef op, const std::string& cause);
 
   Owner& owner_;
+  Dialer& dialer_;
   grpc::CompletionQueue& queue_;
   const std::string address_;
   std::shared_ptr<grpc::Channel> channel_;

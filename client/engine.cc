@@ -47,7 +47,7 @@ std::vector<uint32_t> ChainByKey(Call& call) {
 
 }  // namespace
 
-Engine::Engine(const ClientOptions& options) : options_(options) {
+Engine::Engine(const ClientOptions& options, Dialer& dialer) : options_(options), dialer_(dialer) {
   for (const std::string& address : options.nodes) entries_.push_back(&ConnectionTo(address));
   thread_ = std::thread([this] { Run(); });
 }
@@ -69,7 +69,7 @@ Engine::~Engine() {
 
 Connection& Engine::ConnectionTo(const std::string& address) {
   Connection::Owner& owner = *this;
-  return connections_.try_emplace(address, owner, queue_, address).first->second;
+  return connections_.try_emplace(address, owner, dialer_, queue_, address).first->second;
 }
 
 void Engine::Start(std::vector<Op> ops, std::function<void(std::vector<OpResult>)> done,
@@ -174,6 +174,17 @@ void Engine::Expire(Time now) {
     for (const Connection* entry : entries_) status.Update(entry->failure());
     status.Update(
         absl::UnavailableError("the node at " + entries_[0]->address() + " doesn't answer"));
+    Finish(op, op);
+  }
+}
+
+void Engine::OnTlsMismatch(const absl::Status& cause) {
+  const auto mismatched = [this](Connection* entry) {
+    return dialer_.Mismatched(entry->address());
+  };
+  if (!absl::c_all_of(entries_, mismatched)) return;
+  for (const OpRef op : std::exchange(unrouted_, {})) {
+    op.result().status = cause;
     Finish(op, op);
   }
 }

@@ -20,7 +20,7 @@ namespace chord {
 // or a leader that this client can't reach costs only a hop.
 class Engine final : private Connection::Owner {
  public:
-  explicit Engine(const ClientOptions& options);
+  Engine(const ClientOptions& options, Dialer& dialer);
   ~Engine() override;
 
   void Start(std::vector<Op> ops, std::function<void(std::vector<OpResult>)> done,
@@ -40,6 +40,7 @@ class Engine final : private Connection::Owner {
   void Finish(OpRef first, OpRef last) override;
   void Retry(OpRef op) override { unrouted_.push_back(op); }
   void Doubt() override { doubtful_ = true; }
+  void OnTlsMismatch(const absl::Status& cause) override;
 
   void Run();
   void Proceed(Time now);
@@ -56,6 +57,7 @@ class Engine final : private Connection::Owner {
   void OnRing();
 
   const ClientOptions options_;
+  Dialer& dialer_;
   grpc::CompletionQueue queue_;
 
   std::mutex mutex_;

@@ -109,6 +109,11 @@ class WatchCall final : public Watcher {
     const grpc::Status* end = stream_->end();
     cause_ = fmt::format("can't watch through the node at {} ({})", address_,
                          end != nullptr ? end->error_message() : "it doesn't answer");
+    if (end != nullptr) {
+      const Dialer::Failure failure = endpoints_.dialer().Explain(address_, *end);
+      if (failure.mismatch) cause_ = std::string(failure.status.message());
+      if (failure.mismatch && endpoints_.AllMismatched()) lost_for_ = timeout_;
+    }
     stream_.reset();
     confirmed_ = false;
     endpoints_.Avoid(address_);

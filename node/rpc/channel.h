@@ -10,6 +10,10 @@
 #include "grpcpp/completion_queue.h"
 #include "node/ring/basics.h"
 
+namespace grpc {
+class ChannelCredentials;
+}
+
 namespace chord {
 
 // Room for the largest value and the batch around it.
@@ -23,7 +27,10 @@ inline constexpr size_t kLargestReusedValue = 4 << 10;
 void PrepareProcessForGrpc();
 
 // A channel with its own connection, which never goes through a proxy and reconnects quickly.
-std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address);
+// Without credentials, it has no TLS.
+std::shared_ptr<grpc::Channel> OpenChannel(
+    const std::string& address,
+    const std::shared_ptr<grpc::ChannelCredentials>& credentials = nullptr);
 
 grpc::Status ToGrpc(const absl::Status& status);
 absl::Status FromGrpc(const grpc::Status& status);

@@ -10,7 +10,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "grpcpp/client_context.h"
-#include "node/rpc/channel.h"
+#include "node/rpc/dialer.h"
 
 namespace chord {
 
@@ -27,7 +27,12 @@ class Endpoints {
   using Rpc =
       absl::FunctionRef<grpc::Status(const std::shared_ptr<grpc::Channel>&, grpc::ClientContext&)>;
 
-  explicit Endpoints(std::vector<std::string> addresses) : addresses_(std::move(addresses)) {}
+  // `tls` is null for none. If it is an error, every call fails with that.
+  explicit Endpoints(std::vector<std::string> addresses,
+                     const absl::StatusOr<std::shared_ptr<TlsDir>>& tls = std::shared_ptr<TlsDir>())
+      : tls_status_(tls.status()),
+        dialer_(tls.value_or(nullptr)),
+        addresses_(std::move(addresses)) {}
 
   // Another node to fall back on.
   void AddSpare(const std::string& address);
@@ -35,7 +40,8 @@ class Endpoints {
   void Avoid(const std::string& address);
 
   // For a call that may be repeated. Tries each node in turn, again and again, until one gives an
-  // answer other than "not now". Unavailable, with the last cause, when the time is up.
+  // answer other than "not now". Unavailable, with the last cause, when the time is up, or as
+  // soon as TLS fails with every node.
   absl::Status CallAny(Duration timeout, Rpc rpc);
 
   absl::Status Call(const std::string& address, Duration timeout, Rpc rpc);
@@ -43,8 +49,15 @@ class Endpoints {
   // The node that CallAny tries first, which is the last that answered it.
   std::string preferred();
   std::shared_ptr<grpc::Channel> ChannelTo(const std::string& address);
+  Dialer& dialer() { return dialer_; }
+  // Whether TLS has just failed with every node.
+  bool AllMismatched();
 
  private:
+  Dialer::Failure Try(const std::string& address, Duration timeout, Rpc rpc);
+
+  const absl::Status tls_status_;
+  Dialer dialer_;
   std::mutex mutex_;
   std::vector<std::string> addresses_;
   size_t preferred_ = 0;

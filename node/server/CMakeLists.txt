@@ -1,8 +1,9 @@
 add_subdirectory(redis)
 
 chord_program(chordd
-  SOURCES admin_service.cc batch_stream.cc event_loop.cc heap.cc kv_service.cc main.cc peer_links.cc
-          redis_service.cc server.cc sockets.cc translate.cc watch_stream.cc
+  SOURCES admin_service.cc batch_stream.cc event_loop.cc grpc_security.cc heap.cc kv_service.cc
+          main.cc peer_links.cc redis_service.cc reloader.cc server.cc sockets.cc tls_socket.cc
+          translate.cc watch_stream.cc
   DEPS chord_core chord_disk_store chord_flags chord_rpc chord_health_grpc
        chord_redis spdlog::spdlog gRPC::grpc++_reflection)
 target_include_directories(chordd SYSTEM PRIVATE ${ASIO_INCLUDE_DIR})

@@ -3,11 +3,14 @@
 
 #include <csignal>
 
+#include "absl/strings/str_join.h"
 #include "fmt/core.h"
 #include "node/ring/limits.h"
 #include "node/rpc/address.h"
 #include "node/rpc/channel.h"
 #include "node/rpc/flags.h"
+#include "node/security/credentials.h"
+#include "node/security/password.h"
 #include "node/server/exit_status.h"
 #include "node/server/server.h"
 #include "spdlog/sinks/stdout_color_sinks.h"
@@ -18,6 +21,8 @@ namespace {
 
 struct Flags {
   ServerOptions server{.listen = "127.0.0.1:7400", .cache_bytes = size_t{512} << 20};
+  std::filesystem::path tls_dir;
+  std::filesystem::path password_file;
   bool insecure = false;
 };
 
@@ -88,25 +93,63 @@ void AddFlags(CLI::App& app, Flags& flags) {
       ->default_str("")
       ->needs(redis)
       ->excludes(redirect);
+  // An empty path, as from a variable that isn't set, must not turn protection off.
+  const auto not_empty = [](const std::string& path) { return path.empty() ? "needs a path" : ""; };
+  app.add_option("--tls-dir", flags.tls_dir,
+                 "TLS on every port, with DIR/node from `chord certs DIR`")
+      ->type_name("DIR")
+      ->default_str("")
+      ->check(not_empty);
+  app.add_option("--password-file", flags.password_file,
+                 "Holds the password of the Redis and HTTP ports")
+      ->type_name("FILE")
+      ->default_str("")
+      ->check(not_empty);
   app.add_flag("--insecure", flags.insecure,
-               "Listen beyond loopback, although anyone who can connect has full control");
+               "Listen beyond loopback, even on ports that nothing protects");
 }
 
-absl::Status CheckPort(std::string_view flag_prefix, const std::string& listen,
-                       const std::string& advertise, bool insecure) {
+// What a port's callers prove themselves with, inside TLS.
+enum class Proof : uint8_t { kCertificate, kPassword };
+
+// Every port must pass this before it listens.
+absl::Status CheckProtected(const Flags& flags, std::string_view flag, const std::string& listen,
+                            Proof proof) {
   const absl::StatusOr<bool> loopback = Address::Parse(listen)->IsLoopback();
   if (!loopback.ok()) return loopback.status();
-  if (!*loopback && !insecure) {
-    return absl::InvalidArgumentError(fmt::format(
-        "{}listen {} is beyond loopback, and nothing protects this port: anyone who can "
-        "connect has full control. If the network is trusted, add --insecure",
-        flag_prefix, listen));
+  std::vector<std::string> missing;
+  if (flags.tls_dir.empty()) missing.emplace_back("--tls-dir");
+  if (proof == Proof::kPassword && flags.password_file.empty())
+    missing.emplace_back("--password-file");
+  if (*loopback || missing.empty() || flags.insecure) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      fmt::format("{} {} is beyond loopback, and the port is not protected. Add {}; or, if "
+                  "everyone on the network is trusted, --insecure",
+                  flag, listen, absl::StrJoin(missing, " and ")));
+}
+
+absl::Status CheckDialable(std::string_view flag, const std::string& advertise) {
+  if (!Address::Parse(advertise)->IsWildcard()) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      fmt::format("others can't dial the wildcard address {}; give {} HOST:PORT", advertise, flag));
+}
+
+absl::Status LoadSecrets(Flags& flags) {
+  ServerOptions& server = flags.server;
+  auto tls = Credentials::OpenForNode(flags.tls_dir, Address::Parse(server.node.address)->host);
+  if (!tls.ok()) return tls.status();
+  server.tls = *std::move(tls);
+  if (server.tls && !server.redis.listen.empty()) {
+    const std::string host = Address::Parse(server.redis.advertise)->host;
+    if (!NamesHost(server.tls->current()->certificate(), host))
+      spdlog::warn("the certificate doesn't name {}, so Redis clients that check it will refuse",
+                   host);
   }
-  if (Address::Parse(advertise)->IsWildcard()) {
-    return absl::InvalidArgumentError(
-        fmt::format("others can't dial the wildcard address {}; give {}advertise HOST:PORT",
-                    advertise, flag_prefix));
-  }
+  if (flags.password_file.empty()) return absl::OkStatus();
+  auto password = OpenPasswordFile(flags.password_file);
+  if (!password.ok()) return password.status();
+  server.password = *std::move(password);
+  if (!server.tls) spdlog::warn("the password doesn't protect --listen; only --tls-dir does");
   return absl::OkStatus();
 }
 
@@ -120,7 +163,8 @@ absl::Status Resolve(Flags& flags) {
   node.tokens.count = *tokens;
 
   if (node.address.empty()) node.address = flags.server.listen;
-  absl::Status status = CheckPort("--", flags.server.listen, node.address, flags.insecure);
+  absl::Status status = CheckProtected(flags, "--listen", flags.server.listen, Proof::kCertificate);
+  status.Update(CheckDialable("--advertise", node.address));
   RedisOptions& redis = flags.server.redis;
   if (!status.ok() || redis.listen.empty()) return status;
   if (redis.advertise.empty()) {
@@ -128,7 +172,8 @@ absl::Status Resolve(Flags& flags) {
     if (address.IsWildcard()) address.host = Address::Parse(node.address)->host;
     redis.advertise = address.ToString();
   }
-  return CheckPort("--redis-", redis.listen, redis.advertise, flags.insecure);
+  status = CheckProtected(flags, "--redis-listen", redis.listen, Proof::kPassword);
+  return status.ok() ? CheckDialable("--redis-advertise", redis.advertise) : status;
 }
 
 void PrepareProcess() {
@@ -153,6 +198,7 @@ int Main(int argc, char** argv) {
   PrepareProcess();
 
   absl::Status status = Resolve(flags);
+  if (status.ok()) status = LoadSecrets(flags);
   if (status.ok()) status = Address::Parse(flags.server.listen)->CheckFree();
   if (status.ok()) status = RunServer(flags.server);
   if (status.ok()) return 0;

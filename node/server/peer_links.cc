@@ -3,8 +3,9 @@
 #include <deque>
 
 #include "absl/strings/escaping.h"
+#include "fmt/core.h"
 #include "google/protobuf/arena.h"
-#include "spdlog/spdlog.h"
+#include "node/server/tls_socket.h"
 
 namespace chord {
 namespace {
@@ -15,12 +16,23 @@ constexpr size_t kChunkBytes = 256 << 10;
 constexpr size_t kKeptBytes = 16 << 10;
 // Far above what the protocol's own windows allow, so only a stuck peer gets here.
 constexpr size_t kMaxQueuedBytes = 768 << 20;
-constexpr std::chrono::seconds kComplainEvery{10};
 
 // Keeps a small buffer for next time.
 void Empty(std::string& buffer) {
   buffer.clear();
   if (buffer.capacity() > kKeptBytes) buffer.shrink_to_fit();
+}
+
+// Quotes only another version's greeting. What else a stranger sends could be a value or a secret.
+std::string ExplainGreeting(std::string_view said) {
+  constexpr std::string_view kGreeting = PeerLinks::kGreeting;
+  if (said.starts_with(kNodeNeedsTls)) return std::string(kOnlyOtherUsesTls);
+  if (!said.starts_with(kGreeting.substr(0, kGreeting.rfind(' '))))
+    return "it is not a ChordKV node";
+  const auto quoted = [&](std::string_view line) {
+    return absl::CEscape(std::string(line.substr(0, std::min(line.find('\n'), kGreeting.size()))));
+  };
+  return fmt::format("it says \"{}\", and this node speaks {}", quoted(said), quoted(kGreeting));
 }
 
 }  // namespace
@@ -36,8 +48,9 @@ class PeerLinks::Outbound : public std::enable_shared_from_this<Outbound> {
   void Connect() {
     const absl::StatusOr<Address> address = Address::Parse(address_);
     if (!address.ok()) return Break();
-    links_.sockets_.Connect(*address, [self = shared_from_this()](std::shared_ptr<Socket> socket) {
-      self->OnConnected(std::move(socket));
+    links_.sockets_.Connect(*address, [self = shared_from_this(),
+                                       host = address->host](std::shared_ptr<Socket> socket) {
+      self->OnConnected(std::move(socket), host);
     });
   }
 
@@ -59,12 +72,19 @@ class PeerLinks::Outbound : public std::enable_shared_from_this<Outbound> {
   }
 
  private:
-  void OnConnected(std::shared_ptr<Socket> socket) {
+  void OnConnected(std::shared_ptr<Socket> socket, const std::string& host) {
     if (broken_ || !socket) return Break();
     socket_ = std::move(socket);
+    if (links_.tls_ != nullptr) {
+      socket_ = WithTls(links_.host_.loop, socket_, *links_.tls_->current(),
+                        {.expect = TlsSession::Expect::kNode,
+                         .dialled_host = host,
+                         .prefix = kTlsPrefix,
+                         .on_refused = [this](std::string_view why) { Complain(why); }});
+    }
     socket_->Start({.on_input =
                         [this](std::string_view bytes) {
-                          if (!bytes.empty()) links_.Complain(address_, bytes);
+                          if (!bytes.empty()) Complain(ExplainGreeting(bytes));
                           Break();
                         },
                     .on_sent = [this] { Flush(); },
@@ -72,6 +92,8 @@ class PeerLinks::Outbound : public std::enable_shared_from_this<Outbound> {
     socket_->AllowInput(true);
     Flush();
   }
+
+  void Complain(std::string_view why) { links_.outbound_complaints_.Add(address_, why); }
 
   void Flush() {
     for (; socket_ && socket_->unsent() == 0 && !full_.empty(); full_.pop_front()) {
@@ -145,7 +167,7 @@ class PeerLinks::Inbound {
     wanted_ = sizeof(Size);
     if (std::exchange(next_, Part::kSize) == Part::kPacket) return Deliver(part);
     if (part == kGreeting) return true;
-    links_.Complain(socket_->peer(), part);
+    links_.inbound_complaints_.Add(socket_->peer(), ExplainGreeting(part));
     std::string own(kGreeting);
     socket_->Send(own);
     return false;
@@ -169,7 +191,8 @@ class PeerLinks::Inbound {
   std::string partial_;
 };
 
-PeerLinks::PeerLinks(Host& host, Sockets& sockets) : host_(host), sockets_(sockets) {}
+PeerLinks::PeerLinks(Host& host, Sockets& sockets, const TlsDir* tls)
+    : host_(host), sockets_(sockets), tls_(tls) {}
 PeerLinks::~PeerLinks() = default;
 
 void PeerLinks::Send(const std::string& address, const peer::Packet& packet) {
@@ -186,21 +209,19 @@ size_t PeerLinks::Backlog(const std::string& address) const {
 }
 
 void PeerLinks::Accept(std::shared_ptr<Socket> socket) {
+  if (tls_ != nullptr) {
+    const auto complain = [this, peer = socket->peer()](std::string_view why) {
+      inbound_complaints_.Add(peer, why);
+    };
+    socket = WithTls(
+        host_.loop, socket, *tls_->current(),
+        {.expect = TlsSession::Expect::kNode, .prefix = kTlsPrefix, .on_refused = complain});
+  }
   auto link = std::make_unique<Inbound>(*this, std::move(socket));
   Inbound* key = link.get();
   inbound_.emplace(key, std::move(link));
 }
 
 void PeerLinks::CloseInbound() { inbound_.clear(); }
-
-void PeerLinks::Complain(const std::string& address, std::string_view greeting) {
-  if (host_.loop.now() < next_complaint_) return;
-  next_complaint_ = host_.loop.now() + kComplainEvery;
-  const auto quoted = [](std::string_view line) {
-    return absl::CEscape(std::string(line.substr(0, std::min(line.find('\n'), kGreeting.size()))));
-  };
-  spdlog::warn("refusing {}, which says \"{}\": this node speaks {}", address, quoted(greeting),
-               quoted(kGreeting));
-}
 
 }  // namespace chord

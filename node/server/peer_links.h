@@ -5,6 +5,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "chord/peer/peer.pb.h"
+#include "node/security/reloaded.h"
+#include "node/server/complaints.h"
 #include "node/server/host.h"
 #include "node/server/sockets.h"
 
@@ -15,11 +17,16 @@ namespace chord {
 //
 // The caller sends the greeting, and then each packet after its size, as 4 little-endian bytes. The
 // other end sends nothing, unless it speaks another version, which it then names.
+//
+// With TLS, the caller first sends one byte in the clear, which tells it from a gRPC client. Each
+// end must then show a node's certificate, and the one that was dialled, one for that host.
 class PeerLinks {
  public:
   static constexpr std::string_view kGreeting = "ChordKV peer protocol 1\n";
+  static constexpr std::string_view kTlsPrefix = "\xC7";
 
-  PeerLinks(Host& host, Sockets& sockets);
+  // `tls` is null for none.
+  PeerLinks(Host& host, Sockets& sockets, const TlsDir* tls);
   ~PeerLinks();
 
   void Send(const std::string& address, const peer::Packet& packet);
@@ -32,13 +39,13 @@ class PeerLinks {
   class Outbound;
   class Inbound;
 
-  void Complain(const std::string& address, std::string_view greeting);
-
   Host& host_;
   Sockets& sockets_;
+  const TlsDir* const tls_;
   absl::flat_hash_map<std::string, std::shared_ptr<Outbound>> outbound_;
   absl::flat_hash_map<Inbound*, std::unique_ptr<Inbound>> inbound_;
-  Time next_complaint_;
+  Complaints outbound_complaints_{host_.loop.clock(), "can't link to the node at"};
+  Complaints inbound_complaints_{host_.loop.clock(), "refusing the link from"};
 };
 
 }  // namespace chord

@@ -1,6 +1,8 @@
 #include "node/server/redis_service.h"
 
+#include "node/security/password.h"
 #include "node/server/redis/session.h"
+#include "node/server/tls_socket.h"
 #include "spdlog/spdlog.h"
 
 namespace chord {
@@ -9,6 +11,7 @@ namespace {
 using std::chrono::seconds;
 
 constexpr uint16_t kClusterPortDistance = 10000;
+constexpr seconds kTimeToAuthenticate{30};
 constexpr size_t kReadAhead = 256 << 10;
 // Many clients send a whole pipeline before they read, so input is taken while output is stuck.
 constexpr size_t kMostInput = 64 << 20;
@@ -39,11 +42,20 @@ struct RedisService::Connection {
   Time moved_at;  // When the client last sent or took something that let it get on.
 };
 
-RedisService::RedisService(Host& host, RedisOptions options)
+RedisService::RedisService(Host& host, const ServerOptions& options)
     : host_(host),
-      options_(std::move(options)),
+      options_(options.redis),
+      tls_(options.tls),
       service_{.clock = host.loop.clock()},
-      sockets_(host.loop) {}
+      sockets_(host.loop) {
+  if (!options.password) return;
+  service_.check_password = [this, file = options.password](const redis::ClientState& client,
+                                                            std::string_view attempt) {
+    const bool matches = file->current()->Matches(attempt);
+    if (!matches) complaints_.Add(client.address, "wrong password");
+    return matches;
+  };
+}
 
 RedisService::~RedisService() = default;
 
@@ -58,7 +70,7 @@ absl::StatusOr<std::string> RedisService::Listen() {
   absl::StatusOr<uint16_t> port = listen(options_.redirect);
   if (!port.ok()) return port.status();
   service_.port = *port;
-  spdlog::info("listening for Redis clients on {}", options_.listen);
+  spdlog::info("listening for Redis clients on {}{}", options_.listen, tls_ ? " with TLS" : "");
   if (options_.redirect) return advertised.ToString();
 
   address.port = options_.cluster_port.value_or(
@@ -97,6 +109,13 @@ void RedisService::Accept(std::shared_ptr<Socket> socket, bool cluster_client) {
     socket->Send(refusal);
     return socket->Close();
   }
+  if (tls_) {
+    const auto complain = [this, peer = socket->peer()](std::string_view why) {
+      complaints_.Add(peer, why);
+    };
+    socket = WithTls(host_.loop, socket, *tls_->current(),
+                     {.plain_refusal = "-ERR this port needs TLS\r\n", .on_refused = complain});
+  }
   auto owned = std::make_unique<Connection>(*this, std::move(socket), cluster_client);
   Connection& connection = *owned;
   connections_.emplace(&connection, std::move(owned));
@@ -112,7 +131,17 @@ void RedisService::Accept(std::shared_ptr<Socket> socket, bool cluster_client) {
       .on_sent = [this, &connection] { Wake(connection); },
       .on_broken = [this, &connection] { Drop(connection); },
   });
+  if (!connection.session.client().authenticated) LimitTimeToAuthenticate(connection);
   Proceed(connection);
+}
+
+void RedisService::LimitTimeToAuthenticate(Connection& connection) {
+  // The connection exists for as long as its id is listed.
+  host_.loop.After(kTimeToAuthenticate, [this, &connection, id = connection.session.client().id] {
+    const auto client = service_.clients.find(id);
+    if (client != service_.clients.end() && !client->second->authenticated && connection.socket)
+      Drop(connection);
+  });
 }
 
 void RedisService::Wake(Connection& connection) {

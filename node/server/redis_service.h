@@ -4,6 +4,7 @@
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
+#include "node/server/complaints.h"
 #include "node/server/host.h"
 #include "node/server/redis/command.h"
 #include "node/server/server.h"
@@ -18,7 +19,7 @@ namespace chord {
 // redirected, CLUSTER SLOTS names a second port, on which they are.
 class RedisService {
  public:
-  RedisService(Host& host, RedisOptions options);
+  RedisService(Host& host, const ServerOptions& options);
   ~RedisService();
 
   // Returns the address for cluster clients.
@@ -31,6 +32,7 @@ class RedisService {
   struct Connection;
 
   void Accept(std::shared_ptr<Socket> socket, bool cluster_client);
+  void LimitTimeToAuthenticate(Connection& connection);
   void Wake(Connection& connection);
   void ProceedWoken();
   void Proceed(Connection& connection);
@@ -40,6 +42,8 @@ class RedisService {
 
   Host& host_;
   const RedisOptions options_;
+  const std::shared_ptr<TlsDir> tls_;
+  Complaints complaints_{host_.loop.clock(), "refusing the Redis client at"};
   redis::Service service_;
   Sockets sockets_;
   uint16_t cluster_port_ = 0;

@@ -9,10 +9,13 @@
 #include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"
 #include "node/server/admin_service.h"
+#include "node/server/grpc_security.h"
 #include "node/server/heap.h"
 #include "node/server/kv_service.h"
 #include "node/server/peer_links.h"
 #include "node/server/redis_service.h"
+#include "node/server/reloader.h"
+#include "node/server/tls_socket.h"
 #include "node/storage/disk_store.h"
 #include "spdlog/spdlog.h"
 
@@ -52,7 +55,7 @@ class Server final : public Environment {
     CHORD_RETURN_IF_ERROR(Listen());
     NodeOptions node_options = options_.node;
     if (!options_.redis.listen.empty()) {
-      const absl::StatusOr<std::string> address = redis_.emplace(host_, options_.redis).Listen();
+      const absl::StatusOr<std::string> address = redis_.emplace(host_, options_).Listen();
       if (!address.ok()) return address.status();
       node_options.redis_address = *address;
     }
@@ -61,6 +64,11 @@ class Server final : public Environment {
     host_.running = &node_.emplace(std::move(node_options), *this, *store_, loop_.clock(),
                                    uint64_t{entropy()} << 32 | entropy());
     std::thread([this] { AwaitSignals(); }).detach();
+    if (options_.tls || options_.password) {
+      std::thread(KeepReloading, options_.tls.get(), std::ref(grpc_security_),
+                  options_.password.get())
+          .detach();
+    }
     loop_.ServeQueue();
     loop_.RunUntil(
         [this] { return host_.halted.load(); },
@@ -118,9 +126,14 @@ class Server final : public Environment {
   }
 
   absl::Status Listen() {
+    if (options_.tls) {
+      CHORD_RETURN_IF_ERROR(grpc_security_.Update(*options_.tls->current()));
+      builder_.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS,
+                                  static_cast<int>(Millis(kHandshakeTimeout)));
+    }
     grpc_acceptor_ = builder_.experimental().AddExternalConnectionAcceptor(
         grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
-        grpc::InsecureServerCredentials());
+        options_.tls ? grpc_security_.NewServerCredentials() : grpc::InsecureServerCredentials());
     builder_.SetMaxReceiveMessageSize(kMaxMessageBytes);
     builder_.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
     builder_.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
@@ -131,19 +144,29 @@ class Server final : public Environment {
     server_ = builder_.BuildAndStart();
     CHORD_CHECK(server_ != nullptr);
     const absl::StatusOr<uint16_t> port = sockets_.Listen(
-        *Address::Parse(options_.listen), [this](const std::shared_ptr<Socket>& socket) {
+        *Address::Parse(options_.listen), [this](const std::shared_ptr<TcpSocket>& socket) {
           socket->Peek(
               [this, weak = std::weak_ptr(socket)](char first) { Admit(weak.lock(), first); });
         });
     if (!port.ok()) return port.status();
     port_ = *port;
-    spdlog::info("listening on {}, with data in {}", options_.listen, options_.data_dir.string());
+    spdlog::info("listening on {}{}, with data in {}", options_.listen,
+                 options_.tls ? " with mutual TLS" : "", options_.data_dir.string());
     return absl::OkStatus();
   }
 
   // Peers and gRPC clients share a port.
-  void Admit(std::shared_ptr<Socket> socket, char first_byte) {
-    if (first_byte == PeerLinks::kGreeting.front()) return links_.Accept(std::move(socket));
+  void Admit(std::shared_ptr<TcpSocket> socket, char first_byte) {
+    const bool tls_peer = first_byte == PeerLinks::kTlsPrefix.front();
+    const bool tls = tls_peer || first_byte == kTlsHandshakeByte;
+    if (tls != (options_.tls != nullptr)) {
+      mismatches_.Add(socket->peer(), tls ? kOnlyOtherUsesTls : kOtherLacksTls);
+      std::string refusal(tls ? kNodeLacksTls : kNodeNeedsTls);
+      socket->Send(refusal);
+      return socket->Close();
+    }
+    if (tls_peer || first_byte == PeerLinks::kGreeting.front())
+      return links_.Accept(std::move(socket));
     grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
     connection.fd = socket->Release();
     if (connection.fd >= 0) grpc_acceptor_->HandleNewConnection(&connection);
@@ -184,7 +207,9 @@ class Server final : public Environment {
   EventLoop loop_;
   Sockets sockets_;
   Host host_;
-  PeerLinks links_{host_, sockets_};
+  PeerLinks links_{host_, sockets_, options_.tls.get()};
+  Complaints mismatches_{loop_.clock(), "refusing the connection from"};
+  GrpcSecurity grpc_security_;
   AdminService admin_;
   HealthService health_;
   v1::KeyValue::AsyncService kv_service_;

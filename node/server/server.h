@@ -5,6 +5,7 @@
 
 #include "absl/status/status.h"
 #include "node/core/environment.h"
+#include "node/security/reloaded.h"
 
 namespace chord {
 
@@ -21,6 +22,9 @@ struct ServerOptions {
   size_t cache_bytes = 0;
   NodeOptions node;
   RedisOptions redis;
+  // Null for none. The server keeps both up to date.
+  std::shared_ptr<TlsDir> tls;
+  std::shared_ptr<PasswordFile> password;
 };
 
 // Runs a node on real sockets and a real disk until it stops, leaves, or must not go on. SIGTERM

@@ -27,7 +27,7 @@ void SetTcpOption(tcp::socket& socket, int value) {
   setsockopt(socket.native_handle(), IPPROTO_TCP, kName, &value, sizeof(value));
 }
 
-class AsioSocket final : public Socket, public std::enable_shared_from_this<AsioSocket> {
+class AsioSocket final : public TcpSocket, public std::enable_shared_from_this<AsioSocket> {
  public:
   AsioSocket(EventLoop& loop, tcp::socket socket)
       : loop_(loop), socket_(std::move(socket)), timer_(loop.io()) {

@@ -31,7 +31,10 @@ class Socket {
   // No callback runs after this. What the system has taken is still delivered, but not the rest.
   virtual void Close() = 0;
   virtual const std::string& peer() const = 0;
+};
 
+class TcpSocket : public Socket {
+ public:
   // Instead of Start: waits for the first byte, and leaves it unread. Without one, it just closes.
   virtual void Peek(std::function<void(char first)> seen) = 0;
   // Instead of Start: gives up the file descriptor, or -1.
@@ -40,7 +43,7 @@ class Socket {
 
 class Sockets {
  public:
-  using Opened = std::function<void(std::shared_ptr<Socket>)>;
+  using Opened = std::function<void(std::shared_ptr<TcpSocket>)>;
 
   explicit Sockets(EventLoop& loop);
   ~Sockets();

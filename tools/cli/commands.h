@@ -20,16 +20,22 @@ namespace chord {
 
 struct GlobalFlags {
   std::vector<std::string> nodes;
+  std::string tls_dir;
   bool json = false;
   Duration timeout = std::chrono::seconds(10);
 
   std::chrono::milliseconds timeout_ms() const {
     return std::chrono::milliseconds(Millis(timeout));
   }
-  Admin NewAdmin() const { return {nodes, timeout_ms()}; }
-  // For a single operation, learning the ring would cost more than being forwarded.
+  Admin NewAdmin() const { return {nodes, timeout_ms(), tls_dir}; }
+  // For a single operation, learning the ring would cost more than being forwarded. If
+  // `tls_dir` is unusable, it throws absl::BadStatusOrAccess, which ends the command.
   std::unique_ptr<Client> NewClient(bool cache_ring) const {
-    return *Client::Create({.nodes = nodes, .timeout = timeout_ms(), .cache_ring = cache_ring});
+    return Client::Create({.nodes = nodes,
+                           .timeout = timeout_ms(),
+                           .cache_ring = cache_ring,
+                           .tls_dir = tls_dir})
+        .value();
   }
 };
 
@@ -74,6 +80,18 @@ struct PlanFlags {
 };
 
 absl::Status Plan(const GlobalFlags& global, const PlanFlags& flags);
+
+struct CertsFlags {
+  std::filesystem::path dir;
+  std::vector<std::string> hosts;
+  std::string name = "node";  // Of the certificate for those hosts.
+  std::vector<std::string> admins;
+  std::vector<std::string> apps;
+  bool renew = false;
+  int days = 730;
+};
+
+absl::Status IssueCertificates(const GlobalFlags& global, const CertsFlags& flags);
 
 struct LocalFlags {
   size_t nodes = 5;

@@ -38,6 +38,10 @@ class CommandLine {
         "4 the write's outcome is unknown.");
     AddAddresses(app_, "--node", global_.nodes, "Nodes to contact (default: 127.0.0.1:7400)")
         ->envname("CHORD_NODE");
+    app_.add_option("--tls-dir", global_.tls_dir,
+                    "Mutual TLS, with DIR/client from `chord certs DIR`")
+        ->type_name("DIR")
+        ->envname("CHORD_TLS_DIR");
     app_.add_flag("--json", global_.json, "Print JSON");
     timeout_ = AddDuration(app_, "--timeout", global_.timeout,
                            "How long to wait out elections and unreachable nodes (wait: 60s)");
@@ -48,12 +52,13 @@ class CommandLine {
     AddPlan();
     AddRoutingCommands();
     AddBench();
+    AddCerts();
   }
 
   int Run(int argc, char** argv) {
     if (const std::optional<int> done = ParseFlags(app_, argc, argv)) return *done;
     if (global_.nodes.empty()) global_.nodes = ClientOptions().nodes;
-    absl::Status status = commands_.at(app_.get_subcommands().front())();
+    absl::Status status = RunCommand();
     // Not status 3, which would promise that nothing was applied.
     if (!std::cout.flush()) status.Update(absl::UnknownError("can't write to standard output"));
     if (!status.message().empty()) std::cerr << "chord: " << status.message() << '\n';
@@ -61,6 +66,14 @@ class CommandLine {
   }
 
  private:
+  absl::Status RunCommand() {
+    try {
+      return commands_.at(app_.get_subcommands().front())();
+    } catch (const absl::BadStatusOrAccess& failure) {
+      return failure.status();
+    }
+  }
+
   CLI::App& Add(const std::string& name, const std::string& help,
                 std::function<absl::Status()> run) {
     CLI::App* command = app_.add_subcommand(name, help);
@@ -88,8 +101,12 @@ class CommandLine {
   }
 
   void AddRingCommands() {
-    CLI::App& local = Add("local", "Run a ring of real processes on this machine until Ctrl-C",
-                          [this] { return RunLocalRing(local_); });
+    CLI::App& local =
+        Add("local", "Run a ring of real processes on this machine until Ctrl-C", [this] {
+          if (global_.tls_dir.empty()) return RunLocalRing(local_);
+          return absl::InvalidArgumentError(
+              "a local ring has no TLS; drop --tls-dir and CHORD_TLS_DIR, or run chordd itself");
+        });
     AddNumber(local, "--nodes", local_.nodes, 1, 100, "How many");
     local.add_option("--dir", local_.dir, "Data and logs; the same folder brings its data back")
         ->capture_default_str();
@@ -340,6 +357,28 @@ class CommandLine {
     bench.add_flag("--keep", keep_, "Leave the keys in the ring");
   }
 
+  void AddCerts() {
+    CLI::App& certs = Add("certs", "Make a CA and certificates for --tls-dir, or issue more",
+                          [this] { return IssueCertificates(global_, certs_); });
+    certs.add_option("DIR", certs_.dir, "Gets ca/, node/ and client/, and a folder for each NAME")
+        ->required();
+    const auto list = [&](const std::string& name, std::vector<std::string>& words,
+                          const std::string& help) {
+      return certs.add_option(name, words, help)->delimiter(',')->allow_extra_args(false);
+    };
+    CLI::Option* hosts =
+        list("--hosts", certs_.hosts, "Names and IP addresses of nodes; added to any from before")
+            ->type_name("A,B,...");
+    certs.add_option("--name", certs_.name, "The folder for those nodes' certificate")
+        ->type_name("NAME")
+        ->capture_default_str()
+        ->needs(hosts);
+    list("--admin", certs_.admins, "For a client that may use admin actions")->type_name("NAME");
+    list("--app", certs_.apps, "For an application, which may not")->type_name("NAME");
+    certs.add_flag("--renew", certs_.renew, "Renew every certificate in DIR but the CA's");
+    AddNumber(certs, "--days", certs_.days, 1, 36500, "How long they are valid");
+  }
+
   CLI::App app_;
   std::map<const CLI::App*, std::function<absl::Status()>> commands_;
   CLI::Option* timeout_ = nullptr;
@@ -355,6 +394,7 @@ class CommandLine {
   v1::ChangeRequest change_;
   PlanFlags plan_;
   BenchOptions bench_;
+  CertsFlags certs_;
   std::string text_;  // The command's key or file.
   uint32_t bits_ = 64;
   uint32_t replicas_ = 3;

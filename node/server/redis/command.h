@@ -24,6 +24,7 @@ struct ClientState {
   std::string name;
   std::string library;
   std::string library_version;
+  bool authenticated = false;  // Or there is no password.
   bool resp3 = false;
   bool stale_reads = false;
   // It follows MOVED, and sends SCAN and the like to every node.
@@ -39,6 +40,8 @@ struct Service {
   const Clock& clock;
   const Time started = clock.now;
   uint16_t port = 0;
+  // Null if there is no password.
+  std::function<bool(const ClientState& client, std::string_view attempt)> check_password;
   Member* member = nullptr;  // Null while the node isn't serving,
   std::string why_not;       // for this reason.
   SlotMap slots;

@@ -20,21 +20,26 @@ bool SetLabel(Call& call, std::string_view what, std::string_view text, std::str
   return false;
 }
 
-// As a Redis without a password does, it takes any for the default user.
-bool Authenticate(Call& call, std::string_view user) {
-  if (user == "default") return true;
+// Without a password it takes any for the default user, as Redis does.
+bool Authenticate(Call& call, std::string_view user, std::string_view password) {
+  const auto& check = call.service.check_password;
+  if (user == "default" && (!check || check(call.client, password))) {
+    call.client.authenticated = true;
+    return true;
+  }
   call.reply.Error("WRONGPASS invalid username-password pair or user is disabled.");
   return false;
 }
 
 void Auth(Call& call) {
   if (call.args.size() > 3) return call.reply.Error(kSyntaxError);
-  if (call.args.size() == 2) {
+  if (call.args.size() == 2 && !call.service.check_password) {
     return call.reply.Error(
         "ERR AUTH <password> called without any password configured for the default user. Are you "
         "sure your configuration is correct?");
   }
-  if (Authenticate(call, call.args[1])) call.reply.Ok();
+  const std::string_view user = call.args.size() == 3 ? call.args[1] : "default";
+  if (Authenticate(call, user, call.args.back())) call.reply.Ok();
 }
 
 void Hello(Call& call) {
@@ -45,16 +50,25 @@ void Hello(Call& call) {
   if (!version) return call.reply.Error("ERR Protocol version is not an integer or out of range");
   if (*version != 2 && *version != 3)
     return call.reply.Error("NOPROTO unsupported protocol version");
+  std::optional<std::string_view> name;
   for (size_t i = 2; i < call.args.size(); i += 2) {
     if (call.Is(i, "auth") && i + 2 < call.args.size()) {
-      if (!Authenticate(call, call.args[++i])) return;
+      if (!Authenticate(call, call.args[i + 1], call.args[i + 2])) return;
+      ++i;
     } else if (call.Is(i, "setname") && i + 1 < call.args.size()) {
-      if (!SetLabel(call, "Client names", call.args[i + 1], client.name)) return;
+      name = call.args[i + 1];
     } else {
       return call.reply.Error(
           fmt::format("ERR Syntax error in HELLO option '{}'", call.args[i].substr(0, 128)));
     }
   }
+  if (!client.authenticated) {
+    return call.reply.Error(
+        "NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO "
+        "AUTH <user> <pass> option can be used to authenticate the client and select the RESP "
+        "protocol version at the same time");
+  }
+  if (name && !SetLabel(call, "Client names", *name, client.name)) return;
   Reply& reply = call.reply;
   reply.set_resp3(client.resp3 = *version == 3);
   reply.Map(7);

@@ -11,6 +11,7 @@ namespace {
 constexpr int64_t kLargestAnnouncedArgument = 512 << 20;  // Redis's own limit.
 constexpr size_t kLongestLengthLine = 24;
 constexpr size_t kMostArgumentsKept = 256;
+constexpr char kTlsHandshakeByte = 0x16;
 
 bool IsSpace(char c) { return std::isspace(static_cast<unsigned char>(c)) != 0; }
 
@@ -142,6 +143,7 @@ std::optional<Parser::Event> Parser::ReadStart() {
 
 std::optional<Parser::Event> Parser::ReadInline() {
   const std::string_view rest = std::string_view(buffer_).substr(cursor_, limits_.line_bytes);
+  if (first_ && rest[0] == kTlsHandshakeByte) return Fail(Event::kBroken, "this port has no TLS");
   const std::string_view line = rest.substr(0, rest.find('\n'));
   if (line.size() == limits_.line_bytes) {
     return Fail(Event::kBroken, "Protocol error: too big inline request");

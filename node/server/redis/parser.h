@@ -32,6 +32,9 @@ class Parser {
   Parser() = default;
   explicit Parser(const Limits& limits) : limits_(limits) {}
 
+  // Between commands.
+  void set_limits(const Limits& limits) { limits_ = limits; }
+
   void Feed(std::string bytes);
   Event Next();
 

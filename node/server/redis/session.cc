@@ -12,6 +12,10 @@ using Kind = Command::Kind;
 constexpr size_t kMostJobs = 4096;
 constexpr size_t kMostOutput = 8 << 20;
 constexpr size_t kMostPipelined = 16 << 20;
+// What a client can cost before it has given the password.
+constexpr size_t kMostUnauthenticatedCommands = 100;
+constexpr Parser::Limits kUnauthenticatedLimits{
+    .argument_bytes = 16 << 10, .command_bytes = 32 << 10, .arguments = 10, .line_bytes = 32 << 10};
 
 std::string UnknownCommand(Args args) {
   constexpr size_t kMostQuoted = 128;
@@ -28,6 +32,8 @@ std::string UnknownCommand(Args args) {
 Session::Session(Service& service, ClientState client, const std::function<void()>& wake)
     : service_(service), client_(std::move(client)), wake_(wake), pipeline_(wake) {
   client_.id = ++service.connections_received;
+  client_.authenticated = !service.check_password;
+  if (!client_.authenticated) parser_.set_limits(kUnauthenticatedLimits);
   service.clients.emplace(client_.id, &client_);
 }
 
@@ -68,14 +74,16 @@ void Session::ReadCommands(size_t unsent) {
     const Parser::Event event = parser_.Next();
     starved_ = event == Parser::Event::kNeedMore;
     if (starved_) return;
-    if (event == Parser::Event::kCommand && JoinGets()) continue;
+    if (event == Parser::Event::kCommand && client_.authenticated && JoinGets()) continue;
     // Among other commands, they are better off as steps, which hold nothing up.
     for (size_t i = 0; i < gets_.size(); ++i) OnGot(gets_[i], {});
     if (!gets_.empty()) gets_ = {};
     stopped_ = event == Parser::Event::kBroken || event == Parser::Event::kHttp;
     if (event == Parser::Event::kHttp) return;
     Job& job = jobs_.emplace_back();
-    if (event == Parser::Event::kCommand) {
+    if (!client_.authenticated && !stopped_) {
+      DispatchUnauthenticated(event, job);
+    } else if (event == Parser::Event::kCommand) {
       Dispatch(job);
     } else {
       Reply(job.reply, client_.resp3).Error("ERR " + parser_.error());
@@ -140,6 +148,19 @@ void Session::Dispatch(Job& job) {
   job.writes = command->kind == Kind::kWrite;
   for (Step& step : call.plan.steps)
     pipeline_.Add(std::move(step), client_.stale_reads && !job.writes && !transaction_.guarded());
+}
+
+void Session::DispatchUnauthenticated(Parser::Event event, Job& job) {
+  const Command* command =
+      event == Parser::Event::kCommand ? FindCommand(parser_.args()[0]) : nullptr;
+  if (command != nullptr &&
+      (command->name == "auth" || command->name == "hello" || command->name == "quit")) {
+    Dispatch(job);
+  } else {
+    Reply(job.reply, false).Error("NOAUTH Authentication required.");
+  }
+  if (client_.authenticated) return parser_.set_limits({});
+  if (++unauthenticated_commands_ >= kMostUnauthenticatedCommands) Stop();
 }
 
 bool Session::Admit(const Command* command, Call& call) {

@@ -32,6 +32,7 @@ class Session {
   // Drops all that it can, since the client is gone.
   void Abandon();
 
+  const ClientState& client() const { return client_; }
   bool stopped() const { return stopped_; }
   bool starved() const { return starved_; }  // It has run every whole command that it was fed.
   bool blocked() const { return blocked_; }  // By output that the client hasn't taken.
@@ -55,6 +56,7 @@ class Session {
   bool StartGets();
   void OnGot(PositionView position, const Record& record);
   void Dispatch(Job& job);
+  void DispatchUnauthenticated(Parser::Event event, Job& job);
   // Returns false if it has replied with an error.
   bool Admit(const Command* command, Call& call);
   bool Redirect(const Command& command, Call& call);
@@ -75,6 +77,7 @@ class Session {
   Task task_;               // The last job's, until it starts.
   bool task_running_ = false;
   std::string output_;
+  size_t unauthenticated_commands_ = 0;
   bool stopped_ = false;
   bool starved_ = true;
   bool blocked_ = false;
