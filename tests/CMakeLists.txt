@@ -55,9 +55,11 @@ foreach(suite abuse_test.Abuse abuse_test.HotKey abuse_test.PeerPort load_test.L
               commands_test.AgainstRedis commands_test.Expiry commands_test.OurOwn commands_test.Ordered
               commands_test.PublishedCases clients_test.ClusterOnSecondPort
               clients_test.ClusterRedirecting clients_test.Grpc clients_test.Plain
-              clients_test.PlainOnSlots clients_test.Topology security_test.Certs
-              security_test.Logs security_test.Redis security_test.Refusals
-              security_test.Reloading security_test.Roles)
+              clients_test.PlainOnSlots clients_test.Topology
+              security_test.Certs security_test.Logs security_test.Redis security_test.Refusals
+              security_test.Reloading security_test.Roles
+              backup_test.Backup backup_test.Damage backup_test.Fixtures
+              import_test.Files import_test.FromRedis import_test.FromRedisCluster)
   add_test(NAME ${suite} COMMAND /usr/bin/python3 -B -m unittest -v ${suite}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/clients)
   set_tests_properties(${suite} PROPERTIES LABELS clients TIMEOUT 600 FIXTURES_REQUIRED npm

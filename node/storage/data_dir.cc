@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "absl/strings/escaping.h"
 #include "fmt/core.h"
 
 namespace chord {
@@ -27,9 +28,13 @@ absl::Status CheckFormat(const fs::path& dir) {
     const absl::StatusOr<std::string> format = File::ReadAll(dir / kFormatFile);
     if (!format.ok()) return format.status();
     if (*format == kFormat) return absl::OkStatus();
-    return absl::FailedPreconditionError(
-        fmt::format("data directory {} is in a format that this version can't read; see {}",
-                    dir.string(), (dir / kFormatFile).string()));
+    constexpr size_t kLongestQuote = 80;
+    const std::string found = format->substr(0, std::min(format->find('\n'), kLongestQuote));
+    return absl::FailedPreconditionError(fmt::format(
+        "{} says '{}', and this chordd reads only '{}'; use the version of ChordKV that wrote it, "
+        "or a later one",
+        (dir / kFormatFile).string(), absl::CHexEscape(found),
+        kFormat.substr(0, kFormat.size() - 1)));
   }
   for (const char* own : {"journal", "table"}) {
     if (fs::exists(dir / own, error)) {

@@ -42,22 +42,28 @@ TEST(JsonLines, ReadsLinesOfAnyLength) {
 TEST(JsonLines, AnyBytesSurviveARoundTrip) {
   for (const std::string& bytes :
        std::vector<std::string>{"", {"a\0\n\"", 4}, "\xff\xfe", "\xed\xa0\x80"}) {
-    Json object;
-    SetBytes(object, "key", bytes);
-    SetBytes(object, "value", bytes);
-    EXPECT_EQ(Read(object.dump()), bytes + "=" + bytes + ";");
+    EXPECT_EQ(Read(ToJsonLine({bytes, bytes})), bytes + "=" + bytes + ";");
+  }
+  for (int byte = 0; byte < 256; ++byte) {
+    const std::string bytes(1, static_cast<char>(byte));
+    const absl::StatusOr<KeyValue> entry =
+        JsonLinesReader::Parse(ToJsonLine({"k", bytes, INT64_MAX}));
+    ASSERT_TRUE(entry.ok()) << byte;
+    EXPECT_EQ(entry->value, bytes);
+    EXPECT_EQ(entry->expires_at_ms, kLatestDeadlineMs);
   }
 }
 
 TEST(JsonLines, NamesTheLineAndTheCause) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {R"({"key":"a")", "invalid JSON"},
+      {R"({"key":"a","value":""}{"key":"b","value":""})", "invalid JSON"},
       {"{}\r{}", "bare CR"},
       {R"([{"key":"a","value":"1"}])", "one object, not array"},
       {R"({"key":"a"})", R"(one of "value" and "value_base64")"},
       {R"({"key":"a","key_base64":"YQ==","value":""})", R"(one of "key" and "key_base64")"},
       {R"({"key":"a","value":1})", "must be a string, not number"},
-      {R"({"key":"a","value":1e999})", "out of range"},
+      {R"({"key":"a","value":"","expires_at_ms":1e999})", "out of range"},
       {R"({"key":"a","value_base64":"!"})", "not valid base64"},
       {R"({"key":"a","value":"","expires_at_ms":1800000000})", "milliseconds since 1970"},
       {R"({"key":"a","value":"","expires_at_ms":18446744073709551615})", "to 9999"},

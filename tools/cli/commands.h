@@ -48,7 +48,6 @@ absl::Status Get(const GlobalFlags& global, Op op);
 absl::Status Watch(const GlobalFlags& global, const std::string& key, uint64_t most_states);
 
 absl::Status Scan(const GlobalFlags& global, ScanOptions options);
-absl::Status Import(const GlobalFlags& global, const std::string& file);
 absl::Status Export(const GlobalFlags& global);
 
 absl::Status Init(const GlobalFlags& global, const v1::InitRequest& request);

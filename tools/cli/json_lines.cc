@@ -1,61 +1,172 @@
 #include "tools/cli/json_lines.h"
 
+#include <simdjson.h>
 #include <utf8.h>
 
 #include <array>
 #include <filesystem>
 #include <iostream>
+#include <sstream>
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "fmt/core.h"
 #include "node/ring/limits.h"
+#include "node/storage/file.h"
+#include "tools/cli/backup_file.h"
 
 namespace chord {
 namespace {
 
+namespace ondemand = simdjson::ondemand;
+
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
-absl::StatusOr<std::string> TakeBytes(Json& object, const std::string& name) {
-  const auto text = object.find(name);
-  const auto base64 = object.find(name + "_base64");
-  if ((text == object.end()) == (base64 == object.end())) {
-    return absl::InvalidArgumentError(
-        fmt::format(R"(it needs exactly one of "{0}" and "{0}_base64")", name));
+std::string NameOf(ondemand::json_type type) { return (std::ostringstream() << type).str(); }
+
+// One of "key" and "value", which may come as text or in base64.
+class BytesField {
+ public:
+  explicit BytesField(std::string_view name) : name_(name) {}
+
+  bool IsCalled(std::string_view field) const {
+    return field.starts_with(name_) &&
+           (field.size() == name_.size() || field.substr(name_.size()) == "_base64");
   }
-  const auto field = text != object.end() ? text : base64;
-  if (!field->is_string()) {
-    return absl::InvalidArgumentError(
-        fmt::format(R"("{}" must be a string, not {})", field.key(), field->type_name()));
+
+  absl::Status Read(std::string_view field, ondemand::value value) {
+    if (const ondemand::json_type type = value.type(); type != ondemand::json_type::string) {
+      return absl::InvalidArgumentError(
+          fmt::format(R"("{}" must be a string, not {})", field, NameOf(type)));
+    }
+    const std::string_view text = value.get_string();
+    ++count_;
+    if (field == name_) {
+      bytes_ = text;
+    } else if (!absl::Base64Unescape({text.data(), text.size()}, &bytes_)) {
+      return absl::InvalidArgumentError(fmt::format(R"("{}" is not valid base64)", field));
+    }
+    return absl::OkStatus();
   }
-  std::string bytes = std::move(field->get_ref<std::string&>());
-  if (field == text) return bytes;
-  std::string decoded;
-  if (absl::Base64Unescape(bytes, &decoded)) return decoded;
-  return absl::InvalidArgumentError(fmt::format(R"("{}" is not valid base64)", field.key()));
-}
+
+  absl::Status CheckGivenOnce() const {
+    if (count_ == 1) return absl::OkStatus();
+    return absl::InvalidArgumentError(
+        fmt::format(R"(it needs exactly one of "{0}" and "{0}_base64")", name_));
+  }
+
+  std::string& bytes() { return bytes_; }
+
+ private:
+  const std::string_view name_;
+  std::string bytes_;
+  int count_ = 0;
+};
 
 // Spreadsheets and data frames write whole numbers as 1.8e12 or "1800000000000".
-absl::StatusOr<std::optional<int64_t>> DeadlineIn(const Json& object) {
-  const auto field = object.find("expires_at_ms");
-  if (field == object.end() || field->is_null()) return std::nullopt;
+absl::Status ReadDeadline(ondemand::value value, std::optional<int64_t>& expires_at_ms) {
+  const ondemand::json_type type = value.type();
+  if (type == ondemand::json_type::null && value.is_null()) return absl::OkStatus();
   int64_t deadline = 0;
-  if (field->is_number()) {
-    const auto number = field->get<double>();
+  if (type == ondemand::json_type::number) {
+    const double number = value.get_double();
     if (number >= 1 && number <= kLatestDeadlineMs) deadline = static_cast<int64_t>(number);
-  } else if (field->is_string() && !absl::SimpleAtoi(field->get<std::string>(), &deadline)) {
-    deadline = 0;
+  } else if (type == ondemand::json_type::string) {
+    const std::string_view text = value.get_string();
+    if (!absl::SimpleAtoi({text.data(), text.size()}, &deadline)) deadline = 0;
   }
+  expires_at_ms = deadline;
   // Seconds since 1970 would read as a deadline long past, and the key would vanish unnoticed.
   constexpr int64_t kEarliestPlausible = 100'000'000'000;
-  if (deadline >= kEarliestPlausible && CheckDeadline(deadline).ok()) return deadline;
+  if (deadline >= kEarliestPlausible && CheckDeadline(deadline).ok()) return absl::OkStatus();
   return absl::InvalidArgumentError(
       R"("expires_at_ms" must be milliseconds since 1970, for a year from 1974 to 9999, or null)");
 }
 
+// Throws simdjson_error if it isn't JSON.
+absl::StatusOr<KeyValue> ReadEntry(ondemand::document& document) {
+  if (const ondemand::json_type type = document.type(); type != ondemand::json_type::object) {
+    if (type != ondemand::json_type::array) throw simdjson::simdjson_error(simdjson::TAPE_ERROR);
+    return absl::InvalidArgumentError(
+        "it must be one object, not array; `jq -c '.[]'` gives an array's objects a line each");
+  }
+  BytesField key("key");
+  BytesField value("value");
+  std::optional<int64_t> expires_at_ms;
+  for (ondemand::field field : document.get_object()) {
+    const std::string_view name = field.unescaped_key();
+    if (key.IsCalled(name)) {
+      CHORD_RETURN_IF_ERROR(key.Read(name, field.value()));
+    } else if (value.IsCalled(name)) {
+      CHORD_RETURN_IF_ERROR(value.Read(name, field.value()));
+    } else if (name == "expires_at_ms") {
+      CHORD_RETURN_IF_ERROR(ReadDeadline(field.value(), expires_at_ms));
+    }
+  }
+  // There is a location only if more follows the object.
+  if (document.current_location().error() == simdjson::SUCCESS)
+    throw simdjson::simdjson_error(simdjson::TAPE_ERROR);
+  CHORD_RETURN_IF_ERROR(key.CheckGivenOnce());
+  CHORD_RETURN_IF_ERROR(value.CheckGivenOnce());
+  CHORD_RETURN_IF_ERROR(CheckSizes(key.bytes(), value.bytes()));
+  return KeyValue{std::move(key.bytes()), std::move(value.bytes()), expires_at_ms};
+}
+
+// `at` is where the parser stopped, if it can tell.
+std::string WhyUnreadable(const std::string& line, simdjson::error_code error, size_t at) {
+  if (line.starts_with(kBackupSignature)) return "this is a backup; use `chord restore`";
+  if (absl::StrContains(line, '\0') || !utf8::is_valid(line.begin(), line.end()))
+    return "it is not UTF-8 text; save the file as UTF-8, and give other bytes in base64";
+  if (absl::StrContains(line, "}\r"))
+    return "its lines end in a bare CR; save the file with LF or CRLF";
+  switch (error) {
+    case simdjson::NUMBER_ERROR:
+      return "it has a number that is malformed or out of range";
+    case simdjson::UNESCAPED_CHARS:
+      return R"(invalid JSON: a string has a tab or another control character; write it as \t or )"
+             R"(\u0001)";
+    case simdjson::STRING_ERROR:
+      return R"(invalid JSON: a string has a bad escape; write a backslash as \\)";
+    default:
+      break;
+  }
+  constexpr size_t kQuotedBytes = 16;
+  const std::string where = at < line.size() ? fmt::format(" near byte {}, at `{}`", at + 1,
+                                                           OneLine(line.substr(at, kQuotedBytes)))
+                                             : "";
+  return "invalid JSON" + where +
+         R"(; each line must be one whole object, such as {"key":"a","value":"b"})";
+}
+
+// Whether JSON takes it between quotes as it is.
+bool NeedsNoEscapes(const std::string& bytes) {
+  return absl::c_all_of(bytes,
+                        [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; });
+}
+
 }  // namespace
+
+std::string ToJsonLine(const KeyValue& entry) {
+  // Redis commands can set later deadlines than an import takes.
+  const std::string deadline =
+      entry.expires_at_ms
+          ? absl::StrCat(R"(,"expires_at_ms":)", std::min(*entry.expires_at_ms, kLatestDeadlineMs))
+          : "";
+  // Building an object takes several times as long.
+  if (NeedsNoEscapes(entry.key) && NeedsNoEscapes(entry.value))
+    return absl::StrCat(R"({"key":")", entry.key, R"(","value":")", entry.value, "\"", deadline,
+                        "}");
+  Json object;
+  SetBytes(object, "key", entry.key);
+  SetBytes(object, "value", entry.value);
+  std::string line = object.dump();
+  line.insert(line.size() - 1, deadline);
+  return line;
+}
 
 std::string OneLine(const std::string& bytes) {
   // The C1 controls are U+0080 to U+009F.
@@ -120,37 +231,20 @@ absl::StatusOr<bool> LineReader::ReadLine() {
 }
 
 absl::StatusOr<KeyValue> JsonLinesReader::Parse(const std::string& line) {
-  if (line.find('\0') != std::string::npos || !utf8::is_valid(line.begin(), line.end())) {
-    return absl::InvalidArgumentError(
-        "it is not UTF-8 text; save the file as UTF-8, and give other bytes in base64");
-  }
-  Json object;
+  // Both keep their memory from line to line. The parser reads a little past the end.
+  thread_local ondemand::parser parser;
+  thread_local std::string padded;
+  padded.assign(line).append(simdjson::SIMDJSON_PADDING, ' ');
+  ondemand::document document;
+  if (const auto error = parser.iterate(padded.data(), line.size(), padded.size()).get(document))
+    return absl::InvalidArgumentError(WhyUnreadable(line, error, line.size()));
   try {
-    object = Json::parse(line);
-  } catch (const Json::parse_error& error) {
-    if (line.find("}\r{") != std::string::npos) {
-      return absl::InvalidArgumentError(
-          "its lines end in a bare CR; save the file with LF or CRLF");
-    }
-    return absl::InvalidArgumentError(
-        fmt::format(R"(invalid JSON at byte {}; each line must be one whole object, such as )"
-                    R"({{"key":"a","value":"b"}})",
-                    error.byte));
-  } catch (const Json::out_of_range&) {
-    return absl::InvalidArgumentError("it has a number that is out of range");
+    return ReadEntry(document);
+  } catch (const simdjson::simdjson_error& error) {
+    const auto location = document.current_location();
+    const size_t at = location.error() ? line.size() : location.value_unsafe() - padded.data();
+    return absl::InvalidArgumentError(WhyUnreadable(line, error.error(), at));
   }
-  if (!object.is_object()) {
-    return absl::InvalidArgumentError(
-        fmt::format("it must be one object, not {}", object.type_name()));
-  }
-  const absl::StatusOr<std::optional<int64_t>> deadline = DeadlineIn(object);
-  if (!deadline.ok()) return deadline.status();
-  absl::StatusOr<std::string> key = TakeBytes(object, "key");
-  if (!key.ok()) return key.status();
-  absl::StatusOr<std::string> value = TakeBytes(object, "value");
-  if (!value.ok()) return value.status();
-  if (absl::Status status = CheckSizes(*key, *value); !status.ok()) return status;
-  return KeyValue{std::move(*key), std::move(*value), *deadline};
 }
 
 }  // namespace chord

@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "node/ring/limits.h"
 #include "node/rpc/json.h"
+#include "tools/cli/key_value.h"
 
 namespace chord {
 
@@ -18,11 +19,8 @@ inline constexpr size_t kLongestJsonLine = 6 * (kMaxKeyBytes + kMaxValueBytes) +
 // quotes, with C's escapes.
 std::string OneLine(const std::string& bytes);
 
-struct KeyValue {
-  std::string key;
-  std::string value;
-  std::optional<int64_t> expires_at_ms;
-};
+// One line of an export, without its line feed.
+std::string ToJsonLine(const KeyValue& entry);
 
 // The lines of a text file. Skips a byte-order mark and blank lines, and takes LF or CRLF.
 class LineReader {

@@ -6,6 +6,7 @@
 #include "node/ring/partitioner.h"
 #include "node/rpc/channel.h"
 #include "node/rpc/flags.h"
+#include "tools/cli/bulk_commands.h"
 #include "tools/cli/commands.h"
 
 namespace chord {
@@ -224,10 +225,24 @@ class CommandLine {
         ->transform(Verbatim());
     scan.add_option("--from", scan_.from, "Only keys from this one on")->transform(Verbatim());
     scan.add_option("--to", scan_.to, "Only keys below this one")->transform(Verbatim());
-    Add("import", "Store the keys of a JSON Lines file", [this] { return Import(global_, text_); })
-        .add_option("FILE", text_, "- is standard input")
-        ->transform(Verbatim())
-        ->required();
+    const auto on_file = [this](CLI::App& command, const std::string& help) -> CLI::App& {
+      command.add_option("FILE", text_, help)->transform(Verbatim())->required();
+      return command;
+    };
+    on_file(Add("import", "Store the keys of a JSON Lines file, or the strings of a live Redis",
+                [this] { return Import(global_, text_, password_file_); }),
+            "- is standard input; or redis://[USER@]HOST[:PORT][/DB]")
+        .add_option("--password-file", password_file_, "For Redis (default: $REDISCLI_AUTH)");
+    on_file(Add("backup", "Write all keys to one checksummed file, while the ring runs",
+                [this] { return Backup(global_, text_); }),
+            "Replaced only by a whole backup");
+    on_file(
+        Add("verify", "Check a backup, without a ring", [this] { return Verify(global_, text_); }),
+        "- is standard input");
+    on_file(Add("restore", "Check a backup, and store those of its keys that the ring lacks",
+                [this] { return Restore(global_, text_, force_); }),
+            "Made by `chord backup`")
+        .add_flag("--overwrite", force_, "Also replace the keys that the ring has");
     Add("export", "Print all keys as JSON Lines", [this] { return Export(global_); });
   }
 
@@ -396,6 +411,7 @@ class CommandLine {
   BenchOptions bench_;
   CertsFlags certs_;
   std::string text_;  // The command's key or file.
+  std::string password_file_;
   uint32_t bits_ = 64;
   uint32_t replicas_ = 3;
   std::string partitioner_ = "hash";
