@@ -14,11 +14,7 @@ constexpr std::string_view kFormatFile = "FORMAT";
 constexpr std::string_view kFormat = "ChordKV data directory, format 1\n";
 
 absl::Status WriteFormat(const fs::path& dir) {
-  const fs::path draft = (dir / kFormatFile).concat(".new");
-  absl::StatusOr<File> file = File::Open(draft, O_WRONLY | O_CREAT | O_TRUNC);
-  if (!file.ok()) return file.status();
-  CHORD_RETURN_IF_ERROR(file->WriteAt(0, kFormat));
-  CHORD_RETURN_IF_ERROR(file->SyncAs(dir / kFormatFile));
+  CHORD_RETURN_IF_ERROR(File::WriteAll(dir / kFormatFile, kFormat));
   return File::SyncDirectory(dir / "..");
 }
 
@@ -36,7 +32,7 @@ absl::Status CheckFormat(const fs::path& dir) {
         (dir / kFormatFile).string(), absl::CHexEscape(found),
         kFormat.substr(0, kFormat.size() - 1)));
   }
-  for (const char* own : {"journal", "table"}) {
+  for (const std::string_view own : {kJournalDir, kTableDir}) {
     if (fs::exists(dir / own, error)) {
       return absl::FailedPreconditionError(fmt::format(
           "{} has a '{}' but no {} file, so it is not a whole ChordKV data directory; use an "
@@ -48,6 +44,18 @@ absl::Status CheckFormat(const fs::path& dir) {
 }
 
 }  // namespace
+
+absl::Status CheckDisk(const fs::path& dir) {
+  constexpr size_t kLeastRoom = 8 << 20;
+  const fs::path path = dir / "probe";
+  absl::StatusOr<File> probe = File::Open(path, O_WRONLY | O_CREAT);
+  if (!probe.ok()) return probe.status();
+  std::error_code ignored;  // The next check takes it over.
+  fs::remove(path, ignored);
+  CHORD_RETURN_IF_ERROR(probe->Reserve(kLeastRoom));
+  CHORD_RETURN_IF_ERROR(probe->WriteAt(0, kFormat));
+  return probe->Sync();
+}
 
 absl::StatusOr<File> ClaimDataDir(const fs::path& dir) {
   std::error_code error;

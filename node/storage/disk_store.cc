@@ -49,7 +49,7 @@ void Overlay(const std::vector<Record>& changes, PageLimits limits, Page& page) 
 
 DiskStore::DiskStore(Options options)
     : options_(std::move(options)),
-      journal_dir_(options_.dir / "journal"),
+      journal_dir_(options_.dir / kJournalDir),
       most_dirty_bytes_(std::clamp<size_t>(options_.cache_bytes / 4, 256 << 10, 256 << 20)),
       journal_(journal_dir_),
       // The rest is for the table's block cache, and for records that only the table still holds.
@@ -75,11 +75,12 @@ absl::Status DiskStore::Recover() {
   absl::StatusOr<File> lock = ClaimDataDir(options_.dir);
   if (!lock.ok()) return lock.status();
   lock_ = std::move(*lock);
+  CHORD_RETURN_IF_ERROR(CheckDisk(options_.dir));
   std::error_code ignored;  // Starting a journal file reports it.
   std::filesystem::create_directory(journal_dir_, ignored);
 
   absl::StatusOr<std::unique_ptr<Table>> table =
-      Table::Open(options_.dir / "table", most_dirty_bytes_ / 8);
+      Table::Open(options_.dir / kTableDir, most_dirty_bytes_ / 8);
   if (!table.ok()) return table.status();
   table_ = std::move(*table);
   CHORD_RETURN_IF_ERROR(File::SyncDirectory(options_.dir));
@@ -135,7 +136,20 @@ bool DiskStore::WantsCheckpoint() {
          journal_bytes_ >= 2 * most_dirty_bytes_;
 }
 
+// Time in which the process didn't run says nothing about the disk, so it counts in short steps.
+void DiskStore::WatchForHang() {
+  constexpr std::chrono::milliseconds kLongestStep{200};
+  const auto now = std::chrono::steady_clock::now();
+  const auto step =
+      std::min<std::chrono::nanoseconds>(now - std::exchange(watched_at_, now), kLongestStep);
+  const bool stuck = std::exchange(watched_sync_, synced_) == synced_ && synced_ < committed_;
+  stuck_for_ = stuck ? stuck_for_ + step : std::chrono::nanoseconds();
+  if (stuck_for_ >= options_.longest_sync)
+    Succeeded(absl::ResourceExhaustedError("a write to " + journal_dir_.string() + " hangs"));
+}
+
 void DiskStore::Commit() {
+  WatchForHang();
   journal_bytes_ += uncommitted_.size();
   file_bytes_ += uncommitted_.size();
   if (const bool checkpoint = WantsCheckpoint(); checkpoint || !uncommitted_.empty()) {

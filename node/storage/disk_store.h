@@ -28,6 +28,8 @@ class DiskStore final : public Store {
   struct Options {
     std::filesystem::path dir;
     size_t cache_bytes = size_t{512} << 20;
+    // A sync that takes longer than this is a failure.
+    std::chrono::milliseconds longest_sync = std::chrono::seconds(30);
     // Runs a function on the thread that uses the store. It is called from any thread. What it
     // was given must not run after the store is destroyed.
     std::function<void(std::function<void()>)> post;
@@ -40,7 +42,8 @@ class DiskStore final : public Store {
     std::function<void()> on_rest = [] {};
   };
 
-  // DataLoss means that the directory holds less than the node may have acknowledged.
+  // DataLoss means that the directory holds less than the node may have acknowledged, and
+  // ResourceExhausted that the disk is full or failing.
   static absl::StatusOr<std::unique_ptr<DiskStore>> Open(Options options);
 
   // Waits until everything committed is durable.
@@ -82,6 +85,7 @@ class DiskStore final : public Store {
   absl::Status Recover();
 
   // On the store's thread.
+  void WatchForHang();
   bool WantsCheckpoint();
   void HandDirtyToTable(size_t most = SIZE_MAX);
   void ForgetErasures(std::vector<Record> erasures);
@@ -124,6 +128,10 @@ class DiskStore final : public Store {
   bool checkpoint_begun_ = false;
   bool checkpoint_due_ = false;
   bool resting_ = true;  // Writes have stopped, and few have come since.
+
+  std::chrono::steady_clock::time_point watched_at_;
+  Lsn watched_sync_ = 0;
+  std::chrono::nanoseconds stuck_for_{};
 
   size_t staged_bytes_ = 0;
   size_t backlog_bytes_ = 0;  // In checkpoints that have yet to finish.

@@ -34,6 +34,14 @@ absl::StatusOr<std::string> File::ReadAll(const std::filesystem::path& path) {
   }
 }
 
+absl::Status File::WriteAll(const std::filesystem::path& path, std::string_view bytes) {
+  absl::StatusOr<File> draft =
+      Open(std::filesystem::path(path).concat(".new"), O_WRONLY | O_CREAT | O_TRUNC);
+  if (!draft.ok()) return draft.status();
+  CHORD_RETURN_IF_ERROR(draft->WriteAt(0, bytes));
+  return draft->SyncAs(path);
+}
+
 absl::Status File::SyncDirectory(const std::filesystem::path& path) {
   absl::StatusOr<File> directory = Open(path, O_RDONLY | O_DIRECTORY);
   if (!directory.ok()) return directory.status();
@@ -56,6 +64,11 @@ absl::Status File::WriteAt(size_t offset, std::string_view bytes) {
   return absl::OkStatus();
 }
 
+absl::Status File::Reserve(size_t bytes) {
+  errno = ::posix_fallocate(fd_, 0, static_cast<off_t>(bytes));
+  return errno == 0 ? absl::OkStatus() : Error("make room for");
+}
+
 absl::Status File::Sync() { return ::fdatasync(fd_) == 0 ? absl::OkStatus() : Error("sync"); }
 
 absl::Status File::SyncAs(const std::filesystem::path& path) {
@@ -68,8 +81,12 @@ absl::Status File::SyncAs(const std::filesystem::path& path) {
 bool File::TryLock() { return ::flock(fd_, LOCK_EX | LOCK_NB) == 0; }
 
 absl::Status File::Error(std::string_view action) const {
-  const std::string cause = std::generic_category().message(errno);
-  return absl::InternalError(fmt::format("can't {} {}: {}", action, path_.string(), cause));
+  const int cause = errno;
+  const bool disk =
+      cause == ENOSPC || cause == EDQUOT || cause == EFBIG || cause == EIO || cause == EROFS;
+  return {disk ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kInternal,
+          fmt::format("can't {} {}: {}", action, path_.string(),
+                      std::generic_category().message(cause))};
 }
 
 }  // namespace chord

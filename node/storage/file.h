@@ -14,12 +14,15 @@
 
 namespace chord {
 
-// An open file or directory. Errors name the path.
+// An open file or directory. Errors name the path, and are ResourceExhausted if the disk is full or
+// failing.
 class File {
  public:
   // `flags` are those of open(2). A new file is readable by its owner only.
   static absl::StatusOr<File> Open(const std::filesystem::path& path, int flags);
   static absl::StatusOr<std::string> ReadAll(const std::filesystem::path& path);
+  // Atomically and durably.
+  static absl::Status WriteAll(const std::filesystem::path& path, std::string_view bytes);
   static absl::Status SyncDirectory(const std::filesystem::path& path);
 
   File() = default;
@@ -34,6 +37,7 @@ class File {
   // A hint. After it, writes must be of whole 4 KiB blocks, in the file and in memory.
   void BypassPageCache();
   absl::Status WriteAt(size_t offset, std::string_view bytes);
+  absl::Status Reserve(size_t bytes);
   absl::Status Sync();
   // Syncs the file and then gives it this name, durably, so the name never has part of it.
   absl::Status SyncAs(const std::filesystem::path& path);

@@ -23,7 +23,8 @@ absl::Status Convert(const rocksdb::Status& status) {
   if (status.IsCorruption()) {
     return absl::DataLossError("the table is damaged: " + status.ToString());
   }
-  return absl::InternalError("the table failed: " + status.ToString());
+  return {status.IsNoSpace() ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kInternal,
+          "the table failed: " + status.ToString()};
 }
 
 absl::StatusOr<Record> Decode(PositionView position, std::string_view body) {

@@ -6,7 +6,6 @@
 #include <future>
 
 #include "fmt/core.h"
-#include "node/server/exit_status.h"
 
 namespace chord::chaos {
 namespace {
@@ -122,15 +121,18 @@ std::optional<Injected> Delay(ChaosRing& ring, Seat& victim, Random& random) {
 std::optional<Injected> FillDisk(ChaosRing& ring, Seat& victim, Random&) {
   std::error_code no_log_yet;
   const rlim_t room_to_say_why = std::filesystem::file_size(victim.log(), no_log_yet) + 2048;
-  const rlimit limit{room_to_say_why, room_to_say_why};
+  rlimit usual{};
+  if (getrlimit(RLIMIT_FSIZE, &usual) != 0) return std::nullopt;
+  const rlimit limit{room_to_say_why, usual.rlim_max};
   if (prlimit(victim.process->pid(), RLIMIT_FSIZE, &limit, nullptr) != 0) return std::nullopt;
-  return Injected{victim.name(), [&] {
-                    const int status = victim.process->Poll().value_or(kRefusedExitStatus);
-                    victim.process.reset();
-                    if (status == kRefusedExitStatus || status == 128 + SIGXFSZ)
-                      return ring.Start(victim);
+  // The node must come back by itself, unless it was hit before it could ignore the signal.
+  return Injected{victim.name(), [&, usual] {
+                    prlimit(victim.process->pid(), RLIMIT_FSIZE, &usual, nullptr);
+                    const std::optional<int> status = victim.process->Poll();
+                    if (!status) return absl::OkStatus();
+                    if (*status == 128 + SIGXFSZ) return ring.Start(victim);
                     return absl::InternalError(
-                        fmt::format("{} met a full disk with status {}", victim.name(), status));
+                        fmt::format("{} met a full disk with status {}", victim.name(), *status));
                   }};
 }
 
