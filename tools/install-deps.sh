@@ -7,9 +7,11 @@ declare -A groups=(
   [build]="g++ cmake ninja-build ccache pkg-config libabsl-dev libprotobuf-dev protobuf-compiler
            protobuf-compiler-grpc libgrpc++-dev grpc-proto librocksdb-dev libxxhash-dev libcli11-dev
            libfmt-dev libspdlog-dev nlohmann-json3-dev libutfcpp-dev libasio-dev libboost-dev
-           libgoogle-perftools-dev libre2-dev libssl-dev libhiredis-dev libsimdjson-dev util-linux"
+           libgoogle-perftools-dev libre2-dev libssl-dev libhiredis-dev libsimdjson-dev
+           prometheus-cpp-dev util-linux"
   [test]="libgtest-dev libgmock-dev python3 python3-redis python3-grpcio python3-protobuf
-          redis-server redis-tools libfaketime openssl python3-xxhash strace time"
+          redis-server redis-tools libfaketime openssl python3-xxhash strace time chromium
+          chromium-driver python3-selenium python3-prometheus-client"
   [compare]="python3 redis-tools"
   [fuzz]="clang libclang-rt-dev"
   [lint]="clang-format clang-tidy shellcheck git python3"

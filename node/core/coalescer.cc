@@ -16,13 +16,16 @@ void Coalescer::Submit(Request request, bool from_peer, Callback done) {
     last_ = keys_.try_emplace({Position(request.position()), from_peer}).first;
   }
   Key& key = last_->second;
-  if (request.kind == RequestKind::kGet) {
-    if (key.waiting.size() >= kMostWaiting) return done({.outcome = Outcome::kOverloaded});
-    key.subject = std::move(request.subject);
-    return key.waiting.push_back({request.deadline, std::move(done)});
-  }
-  if (key.others >= kMostOthers || key.other_bytes >= kMostOtherBytes)
+  const bool is_get = request.kind == RequestKind::kGet;
+  if (is_get ? key.waiting.size() >= kMostWaiting
+             : key.others >= kMostOthers || key.other_bytes >= kMostOtherBytes) {
+    if (!from_peer) stats_.Count(request, {.outcome = Outcome::kOverloaded}, Duration());
     return done({.outcome = Outcome::kOverloaded});
+  }
+  if (is_get) {
+    key.subject = std::move(request.subject);
+    return key.waiting.push_back({clock_.now, request.deadline, std::move(done)});
+  }
   const size_t bytes = request.bytes();
   ++key.others;
   key.other_bytes += bytes;
@@ -60,23 +63,30 @@ bool Coalescer::Flush() {
 void Coalescer::OnGot(Keys::iterator key, const Result& result) {
   key->second.getting = false;
   for (const Rider& rider : std::exchange(key->second.riding, {})) {
-    rider.done({.outcome = result.outcome, .hops = result.hops, .record = result.record});
+    Answer(rider, key->first.second,
+           {.outcome = result.outcome, .hops = result.hops, .record = result.record});
   }
 }
 
+void Coalescer::Answer(const Rider& rider, bool from_peer, Result result) {
+  if (!from_peer)
+    stats_.Count(RequestStats::Kind::kRead, result.outcome, clock_.now - rider.began, result.hops);
+  rider.done(std::move(result));
+}
+
 void Coalescer::Tick() {
-  std::vector<std::pair<Callback, bool>> late;
+  std::vector<std::pair<Rider, bool>> late;
   for (auto& entry : keys_) {
     for (std::vector<Rider>* riders : {&entry.second.riding, &entry.second.waiting}) {
       std::erase_if(*riders, [&](Rider& rider) {
         if (clock_.now < rider.deadline) return false;
-        late.emplace_back(std::move(rider.done), entry.first.second);
+        late.emplace_back(std::move(rider), entry.first.second);
         return true;
       });
     }
   }
-  for (const auto& [done, from_peer] : late)
-    done({.outcome = from_peer ? Outcome::kNotLeader : Outcome::kUnavailable});
+  for (const auto& [rider, from_peer] : late)
+    Answer(rider, from_peer, {.outcome = from_peer ? Outcome::kNotLeader : Outcome::kUnavailable});
 }
 
 }  // namespace chord

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "node/core/hot_keys.h"
+#include "node/core/request_stats.h"
 #include "node/replication/request.h"
 
 namespace chord {
@@ -19,7 +20,9 @@ class Coalescer {
   // Runs a request. One from a peer is not sent on, if this node doesn't lead its key.
   using Run = std::function<void(Request, bool from_peer, Callback)>;
 
-  Coalescer(const Clock& clock, Run run) : clock_(clock), run_(std::move(run)) {}
+  // It counts clients' gets in `stats`, and whatever it refuses. `run` is to count the rest.
+  Coalescer(const Clock& clock, RequestStats& stats, Run run)
+      : clock_(clock), stats_(stats), run_(std::move(run)) {}
 
   void Submit(Request request, bool from_peer, Callback done);
   // Starts the gets that this turn has gathered. Returns whether there were any.
@@ -31,6 +34,7 @@ class Coalescer {
 
  private:
   struct Rider {
+    Time began;
     Time deadline;
     Callback done;
   };
@@ -45,8 +49,10 @@ class Coalescer {
   using Keys = std::map<std::pair<Position, bool>, Key>;
 
   void OnGot(Keys::iterator key, const Result& result);
+  void Answer(const Rider& rider, bool from_peer, Result result);
 
   const Clock& clock_;
+  RequestStats& stats_;
   Run run_;
   Keys keys_;
   Keys::iterator last_ = keys_.end();

@@ -33,14 +33,15 @@ Dispatcher::Dispatcher(Surroundings& surroundings, Router& router, ChordView& vi
       view_(view),
       replicator_(replicator),
       hot_keys_(surroundings.clock, surroundings.random, surroundings.options.fewest_hot_requests),
-      coalescer_(surroundings.clock,
+      coalescer_(surroundings.clock, stats_,
                  [this](Request request, bool from_peer, Callback done) {
-                   Run(std::move(request), from_peer, std::move(done));
+                   const bool counts = !from_peer && request.kind != RequestKind::kGet;
+                   Run(std::move(request), from_peer, counts, std::move(done));
                  }),
       // Random, so that an answer meant for an earlier run matches nothing.
       last_attempt_(surroundings.random.Next()) {}
 
-Dispatcher::Slot* Dispatcher::Allocate(Request request) {
+Dispatcher::Slot* Dispatcher::Allocate(Request& request) {
   if (bytes_ > kMaxBytes || (free_.empty() && slots_.size() == kMaxSlots)) return nullptr;
   if (free_.empty()) {
     free_.push_back(slots_.size());
@@ -72,6 +73,7 @@ void Dispatcher::Finish(Slot& slot, Result result) {
     if (bytes > kLargeValue) hot_keys_.Note(slot.request.position(), bytes, false);
   }
   result.hops = slot.hops;
+  if (slot.counts) stats_.Count(slot.request, result, surroundings_.now() - slot.began);
   const Callback done = std::move(slot.done);
   bytes_ -= slot.request.bytes();
   free_.push_back(slot.index);
@@ -79,8 +81,14 @@ void Dispatcher::Finish(Slot& slot, Result result) {
   done(std::move(result));
 }
 
+void Dispatcher::Refuse(const Request& request, Outcome outcome, bool counts,
+                        const Callback& done) {
+  if (counts) stats_.Count(request, {.outcome = outcome}, Duration());
+  done({.outcome = outcome});
+}
+
 void Dispatcher::Submit(Request request, Callback done) {
-  if (closed_) return done({.outcome = Outcome::kUnavailable});
+  if (closed_) return Refuse(request, Outcome::kUnavailable, true, done);
   Admit(std::move(request), false, std::move(done));
 }
 
@@ -91,12 +99,14 @@ void Dispatcher::Admit(Request request, bool from_peer, Callback done) {
     if (hot_keys_.IsHot(request.position()))
       return coalescer_.Submit(std::move(request), from_peer, std::move(done));
   }
-  Run(std::move(request), from_peer, std::move(done));
+  Run(std::move(request), from_peer, !from_peer, std::move(done));
 }
 
-void Dispatcher::Run(Request request, bool from_peer, Callback done) {
-  Slot* slot = Allocate(std::move(request));
-  if (slot == nullptr) return done({.outcome = Outcome::kOverloaded});
+void Dispatcher::Run(Request request, bool from_peer, bool counts, Callback done) {
+  Slot* slot = Allocate(request);
+  if (slot == nullptr) return Refuse(request, Outcome::kOverloaded, counts, done);
+  slot->began = surroundings_.now();
+  slot->counts = counts;
   slot->done = std::move(done);
   slot->from_peer = from_peer;
   if (slot->request.kind != RequestKind::kGet || !replicator_.Foresee(slot->request.position()))
@@ -121,6 +131,11 @@ Record Dispatcher::Read(PositionView position, Round round) {
   Record record = replicator_.Read(position, round);
   if (record) hot_keys_.Note(position, position.size(), true);
   return record;
+}
+
+void Dispatcher::CountReads(Time began, size_t found, size_t missing) {
+  stats_.Count(RequestStats::Kind::kRead, Outcome::kOk, now() - began, 0, found);
+  stats_.Count(RequestStats::Kind::kRead, Outcome::kNotFound, now() - began, 0, missing);
 }
 
 void Dispatcher::TryHere(Slot& slot) {
@@ -298,6 +313,7 @@ void Dispatcher::Receive(NodeId from, const peer::Forwarding& message) {
 void Dispatcher::OnRequest(NodeId from, const peer::ForwardedRequest& forwarded) {
   std::optional<Request> request = Decode(forwarded);
   if (!request) return;
+  if (request->position() >= kUserSpace) ++stats_.from_peers;
   request->deadline = surroundings_.now() + milliseconds(forwarded.timeout_ms());
   request->ticket = forwarded.ticket();
   Admit(*request, true, [this, from, asked = *request](Result result) {

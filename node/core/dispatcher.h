@@ -9,6 +9,7 @@
 #include "node/core/chord_view.h"
 #include "node/core/coalescer.h"
 #include "node/core/environment.h"
+#include "node/core/request_stats.h"
 #include "node/replication/replicator.h"
 #include "node/routing/router.h"
 
@@ -32,6 +33,8 @@ class Dispatcher {
   bool Foresee(PositionView position) { return !closed_ && replicator_.Foresee(position); }
   void AfterChecks(std::function<void(Round)> ready);
   Record Read(PositionView position, Round round);
+  void CountReads(Time began, size_t found, size_t missing);
+  Time now() const { return surroundings_.now(); }
 
   // Makes requests from clients fail, unapplied, instead of starting or waiting.
   void Close() { closed_ = true; }
@@ -49,6 +52,8 @@ class Dispatcher {
   bool has_work() const { return has_work_; }
   const HotKeys& hot_keys() const { return hot_keys_; }
   const Coalescer& coalescer() const { return coalescer_; }
+  const RequestStats& stats() const { return stats_; }
+  size_t under_way() const { return slots_.size() - free_.size(); }
 
  private:
   // One pass over the nodes that might lead a key.
@@ -74,11 +79,13 @@ class Dispatcher {
     Request request;
     Callback done;
     NodeId peer = NodeId::kNone;  // Being probed, or asked.
-    Time since;
+    Time began;
+    Time since;  // In this state.
     uint32_t hops = 0;
     int passes = 0;
     std::unique_ptr<Search> search;
     bool from_peer = false;  // Then it is not sent on.
+    bool counts = false;     // In the stats.
   };
   struct Outgoing {
     peer::Forwarding message;
@@ -87,11 +94,13 @@ class Dispatcher {
   };
 
   void Admit(Request request, bool from_peer, Callback done);
-  void Run(Request request, bool from_peer, Callback done);
-  Slot* Allocate(Request request);
+  void Run(Request request, bool from_peer, bool counts, Callback done);
+  // Leaves the request alone if there is no room.
+  Slot* Allocate(Request& request);
   void Enter(Slot& slot, State state);
   Slot* Find(uint64_t ticket, State state);
   void Finish(Slot& slot, Result result);
+  void Refuse(const Request& request, Outcome outcome, bool counts, const Callback& done);
 
   void TryHere(Slot& slot);
   void OnChecked(Slot& slot, Round round);
@@ -115,6 +124,7 @@ class Dispatcher {
   ChordView& view_;
   Replicator& replicator_;
 
+  RequestStats stats_;
   HotKeys hot_keys_;
   Coalescer coalescer_;
   bool has_work_ = false;

@@ -32,21 +32,28 @@ class GetRun {
 
   // Must be called in the turn of the Adds, and the run must then stay until `done` runs. Before
   // that, `visit(index, record)` is called for each key in order. The record may be one that isn't
-  // live. If it is null, the key takes a request after all.
+  // live. If it is null, the key takes a request after all. `visit` returns false if it does, for
+  // this or any other reason.
   template <typename Visit>
   void Start(Member& member, Visit visit, std::function<void()> done) {
-    member.dispatcher().AfterChecks(
-        [this, &member, visit, done = std::move(done)](Round round) mutable {
-          std::array<PositionView, kPrefetched> some;
-          for (size_t first = 0; first < size(); first += some.size()) {
-            const size_t count = std::min(some.size(), size() - first);
-            for (size_t i = 0; i < count; ++i) some[i] = (*this)[first + i];
-            member.Prefetch(std::span(some).first(count));
-            for (size_t i = 0; i < count; ++i)
-              visit(first + i, member.dispatcher().Read(some[i], round));
-          }
-          done();
-        });
+    member.dispatcher().AfterChecks([this, &member, visit, done = std::move(done),
+                                     began = member.dispatcher().now()](Round round) mutable {
+      size_t found = 0;
+      size_t missing = 0;
+      std::array<PositionView, kPrefetched> some;
+      for (size_t first = 0; first < size(); first += some.size()) {
+        const size_t count = std::min(some.size(), size() - first);
+        for (size_t i = 0; i < count; ++i) some[i] = (*this)[first + i];
+        member.Prefetch(std::span(some).first(count));
+        for (size_t i = 0; i < count; ++i) {
+          Record record = member.dispatcher().Read(some[i], round);
+          size_t& tally = record && record.live() ? found : missing;
+          if (visit(first + i, std::move(record))) ++tally;
+        }
+      }
+      member.dispatcher().CountReads(began, found, missing);
+      done();
+    });
   }
 
  private:

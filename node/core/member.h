@@ -78,6 +78,9 @@ class Member {
   uint64_t ring_epoch() const {
     return router_.directory().generation() + health_changes_ + charter_.layout().version();
   }
+  const v1::RingSettings& settings() const { return identity_.ring(); }
+  const v1::Layout& layout() const { return charter_.layout(); }
+  const RingClock& ring_clock() const { return ring_clock_; }
   const Router& router() const { return router_; }
   Dispatcher& dispatcher() { return dispatcher_; }
   const Replicator& replicator() const { return replicator_; }

@@ -1,10 +1,10 @@
 #include "node/server/admin_service.h"
 
-#include <future>
 #include <thread>
 
 #include "node/ring/limits.h"
 #include "node/server/kv_service.h"
+#include "node/server/visit.h"
 
 namespace chord {
 namespace {
@@ -12,36 +12,28 @@ namespace {
 using grpc::health::v1::HealthCheckRequest;
 using grpc::health::v1::HealthCheckResponse;
 
-constexpr std::chrono::milliseconds kPollEvery{50};
-
 template <typename T>
-using Reply = std::function<void(absl::StatusOr<T>)>;
-
-// Runs `ask(node, reply)` on the loop and waits for the reply. `ask` may outlive this call.
-template <typename T, typename Ask>
-grpc::Status AskNode(Host& host, const grpc::ServerContext& context, T* response, Ask ask) {
-  const auto promise = std::make_shared<std::promise<absl::StatusOr<T>>>();
-  std::future<absl::StatusOr<T>> future = promise->get_future();
-  host.loop.Post([&host, promise, ask = std::move(ask)] {
-    if (host.node() == nullptr) return;
-    ask(*host.node(),
-        Reply<T>([promise](absl::StatusOr<T> r) { promise->set_value(std::move(r)); }));
-  });
-  while (future.wait_for(kPollEvery) != std::future_status::ready) {
-    if (host.halted || context.IsCancelled()) return {grpc::ABORTED, "this node is stopping"};
-  }
-  absl::StatusOr<T> result = future.get();
+grpc::Status Deliver(absl::StatusOr<T> result, T* response) {
   if (result.ok()) *response = std::move(*result);
   return ToGrpc(result.status());
+}
+
+// Runs `ask(node, reply)` on the loop, and waits for the reply while the call lasts.
+template <typename T, typename Ask>
+grpc::Status AskNode(Host& host, const grpc::ServerContext& context, T* response, Ask ask) {
+  const auto cancelled = [&] { return context.IsCancelled(); };
+  return Deliver(Visit<T>(host, cancelled,
+                          [&host, ask = std::move(ask)](Reply<T> reply) {
+                            ask(*host.node(), std::move(reply));
+                          }),
+                 response);
 }
 
 // The same, with `ask(member, reply)`, for a node that serves a ring.
 template <typename T, typename Ask>
 grpc::Status AskMember(Host& host, const grpc::ServerContext& context, T* response, Ask ask) {
-  return AskNode(host, context, response, [&host, ask = std::move(ask)](Node&, Reply<T> reply) {
-    const absl::StatusOr<Member*> member = host.Serving();
-    member.ok() ? ask(**member, std::move(reply)) : reply(member.status());
-  });
+  const auto cancelled = [&] { return context.IsCancelled(); };
+  return Deliver(VisitMember<T>(host, cancelled, std::move(ask)), response);
 }
 
 }  // namespace

@@ -116,12 +116,14 @@ void BatchStream::StartGets(Member& member, const std::shared_ptr<Gets>& gets) {
       [this, &member, gets](size_t index, Record record) {
         --running_;
         if (!record || !HasRoom()) {
-          return StartOrQueue(member, {.subject = Record::Absent(gets->run[index]),
-                                       .deadline = gets->deadline,
-                                       .ticket = gets->ids[index]});
+          StartOrQueue(member, {.subject = Record::Absent(gets->run[index]),
+                                .deadline = gets->deadline,
+                                .ticket = gets->ids[index]});
+          return false;
         }
         ready_.push_back(
             {.id = gets->ids[index], .result = Result::OfGet(std::move(record)), .is_get = true});
+        return true;
       },
       [this] { Wake(); });
 }

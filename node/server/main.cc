@@ -93,6 +93,10 @@ void AddFlags(CLI::App& app, Flags& flags) {
       ->default_str("")
       ->needs(redis)
       ->excludes(redirect);
+  app.add_option("--http-listen", server.http_listen,
+                 "Serve the dashboard, /metrics, /healthz and /readyz")
+      ->type_name("HOST:PORT")
+      ->check(IsAddress());
   // An empty path, as from a variable that isn't set, must not turn protection off.
   const auto not_empty = [](const std::string& path) { return path.empty() ? "needs a path" : ""; };
   app.add_option("--tls-dir", flags.tls_dir,
@@ -165,6 +169,9 @@ absl::Status Resolve(Flags& flags) {
   if (node.address.empty()) node.address = flags.server.listen;
   absl::Status status = CheckProtected(flags, "--listen", flags.server.listen, Proof::kCertificate);
   status.Update(CheckDialable("--advertise", node.address));
+  if (!flags.server.http_listen.empty())
+    status.Update(
+        CheckProtected(flags, "--http-listen", flags.server.http_listen, Proof::kPassword));
   RedisOptions& redis = flags.server.redis;
   if (!status.ok() || redis.listen.empty()) return status;
   if (redis.advertise.empty()) {

@@ -8,9 +8,13 @@
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"
+#include "node/rpc/endpoints.h"
+#include "node/security/credentials.h"
+#include "node/security/password.h"
 #include "node/server/admin_service.h"
 #include "node/server/grpc_security.h"
 #include "node/server/heap.h"
+#include "node/server/http/service.h"
 #include "node/server/kv_service.h"
 #include "node/server/peer_links.h"
 #include "node/server/redis_service.h"
@@ -59,6 +63,7 @@ class Server final : public Environment {
       if (!address.ok()) return address.status();
       node_options.redis_address = *address;
     }
+    if (!options_.http_listen.empty()) CHORD_RETURN_IF_ERROR(ServeHttp());
     kv_.emplace(host_, kv_service_);
     std::random_device entropy;
     host_.running = &node_.emplace(std::move(node_options), *this, *store_, loop_.clock(),
@@ -155,6 +160,20 @@ class Server final : public Environment {
     return absl::OkStatus();
   }
 
+  absl::Status ServeHttp() {
+    http::Options http{.listen = options_.http_listen, .data_dir = options_.data_dir};
+    if (options_.tls)
+      http.set_up_tls = [this](SSL_CTX& context) {
+        ServeCurrentCertificate(context, *options_.tls);
+      };
+    if (options_.password) {
+      http.accepts_password = [this](std::string_view attempt) {
+        return options_.password->current()->Matches(attempt);
+      };
+    }
+    return http::Serve(std::move(http), host_, nodes_);
+  }
+
   // Peers and gRPC clients share a port.
   void Admit(std::shared_ptr<TcpSocket> socket, char first_byte) {
     const bool tls_peer = first_byte == PeerLinks::kTlsPrefix.front();
@@ -210,6 +229,8 @@ class Server final : public Environment {
   PeerLinks links_{host_, sockets_, options_.tls.get()};
   Complaints mismatches_{loop_.clock(), "refusing the connection from"};
   GrpcSecurity grpc_security_;
+  // For the dashboard. The certificate names only the advertised host.
+  Endpoints nodes_{{options_.tls ? options_.node.address : options_.listen}, options_.tls};
   AdminService admin_;
   HealthService health_;
   v1::KeyValue::AsyncService kv_service_;

@@ -22,6 +22,7 @@ struct ServerOptions {
   size_t cache_bytes = 0;
   NodeOptions node;
   RedisOptions redis;
+  std::string http_listen;  // Empty for none.
   // Null for none. The server keeps both up to date.
   std::shared_ptr<TlsDir> tls;
   std::shared_ptr<PasswordFile> password;

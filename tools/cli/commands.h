@@ -96,7 +96,8 @@ struct LocalFlags {
   size_t nodes = 5;
   std::filesystem::path dir = "chord-local";
   uint16_t port = 7400;
-  uint16_t redis_port = 0;  // None.
+  uint16_t redis_port = 0;            // None.
+  std::optional<uint16_t> http_port;  // 0 for none.
   std::string partitioner = "hash";
 };
 

@@ -1,6 +1,7 @@
 #include <csignal>
 #include <fstream>
 #include <iostream>
+#include <map>
 
 #include "absl/strings/str_join.h"
 #include "fmt/core.h"
@@ -18,6 +19,7 @@ using std::chrono::milliseconds;
 using std::chrono::seconds;
 
 constexpr std::string_view kHost = "127.0.0.1";
+constexpr int kHttpPortOffset = 1000;
 
 // Real chordd processes, with their directories and logs under one folder.
 class LocalRing {
@@ -63,6 +65,7 @@ class LocalRing {
     absl::Status ports = TakePorts("--port", flags_.port, addresses_);
     if (flags_.redis_port != 0)
       ports.Update(TakePorts("--redis-port", flags_.redis_port, redis_addresses_));
+    if (ports.ok()) ports = TakeHttpPorts();
     if (!ports.ok()) return ports;
     for (size_t i = 0; i < flags_.nodes; ++i) {
       absl::StatusOr<Process> node = StartNode(i);
@@ -72,11 +75,27 @@ class LocalRing {
     return absl::OkStatus();
   }
 
-  absl::Status TakePorts(const std::string& flag, uint16_t first,
-                         std::vector<std::string>& addresses) const {
+  // Ports that nobody asked for are no reason to fail.
+  absl::Status TakeHttpPorts() {
+    if (flags_.http_port == 0) return absl::OkStatus();
+    absl::Status status = TakePorts(
+        "--http-port", flags_.http_port ? *flags_.http_port : flags_.port + kHttpPortOffset,
+        http_addresses_);
+    if (status.ok() || flags_.http_port) return status;
+    std::cout << "No dashboard: " << status.message() << std::endl;
+    http_addresses_.clear();
+    return absl::OkStatus();
+  }
+
+  absl::Status TakePorts(const std::string& flag, size_t first,
+                         std::vector<std::string>& addresses) {
     if (first + flags_.nodes > UINT16_MAX) return absl::InvalidArgumentError(flag + " is too high");
     for (size_t i = 0; i < flags_.nodes; ++i) {
       const Address address{std::string(kHost), static_cast<uint16_t>(first + i)};
+      if (const auto [user, fresh] = port_users_.emplace(address.port, flag); !fresh) {
+        return absl::InvalidArgumentError(fmt::format("{} and {} both need port {}; change one",
+                                                      user->second, flag, address.port));
+      }
       if (const absl::Status status = address.CheckFree(); !status.ok()) {
         return {status.code(),
                 std::string(status.message()) + "; stop what uses it, or change " + flag};
@@ -94,6 +113,7 @@ class LocalRing {
                                         "--join",
                                         absl::StrJoin(addresses_, ",")};
     if (!redis_addresses_.empty()) command.push_back("--redis-listen=" + redis_addresses_[index]);
+    if (!http_addresses_.empty()) command.push_back("--http-listen=" + http_addresses_[index]);
     return Process::Start(command, {.output = LogOf(index), .errors = LogOf(index)});
   }
 
@@ -151,6 +171,8 @@ class LocalRing {
       std::cout << fmt::format("  {}  pid {}{}\n", addresses_[i], nodes_[i].pid(),
                                redis_addresses_.empty() ? "" : "  Redis at " + redis_addresses_[i]);
     }
+    if (!http_addresses_.empty())
+      std::cout << fmt::format("\nSee it at http://{}/\n", http_addresses_[0]);
     std::cout << fmt::format(
                      "\nTry these in another terminal:\n"
                      "  {0} put greeting hello\n"
@@ -165,6 +187,8 @@ class LocalRing {
   Interrupts interrupts_;
   std::vector<std::string> addresses_;
   std::vector<std::string> redis_addresses_;
+  std::vector<std::string> http_addresses_;
+  std::map<uint16_t, std::string> port_users_;  // The flags.
   std::vector<Process> nodes_;
 };
 

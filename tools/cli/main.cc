@@ -115,6 +115,9 @@ class CommandLine {
     AddNumber(local, "--redis-port", local_.redis_port, 1, UINT16_MAX,
               "Also serve Redis clients, from this port on")
         ->default_str("");
+    AddNumber(local, "--http-port", local_.http_port, 0, UINT16_MAX,
+              "Serve the dashboard from this port on; 0 for none (default: --port + 1000)")
+        ->default_str("");
     AddPartitioner(local, local_.partitioner);
 
     CLI::App& init = Add("init", "Found a ring on the contacted node, once", [this] {

@@ -11,13 +11,6 @@
 namespace chord {
 namespace {
 
-template <typename Ids>
-Json Decimals(const Ids& ids) {
-  Json array = Json::array();
-  for (const uint64_t id : ids) array.push_back(std::to_string(id));
-  return array;
-}
-
 std::string Describe(const v1::RingSettings& ring) {
   return fmt::format("ring {}: {} bits, {} replicas, partitioner {}", Hex(ring.uid()), ring.bits(),
                      ring.replicas(), ring.partitioner());

@@ -108,7 +108,8 @@ bool Session::JoinGets() {
 bool Session::StartGets() {
   if (gets_.empty() || std::exchange(gets_running_, true)) return false;
   gets_.Start(
-      *service_.member, [this](size_t index, const Record& record) { OnGot(gets_[index], record); },
+      *service_.member,
+      [this](size_t index, const Record& record) { return OnGot(gets_[index], record); },
       [this] {
         gets_ = {};
         gets_running_ = false;
@@ -118,15 +119,17 @@ bool Session::StartGets() {
 }
 
 // Without a record, or room for it, the key goes through the pipeline.
-void Session::OnGot(PositionView position, const Record& record) {
+bool Session::OnGot(PositionView position, const Record& record) {
   if (!record || output_.size() + reply_bytes_ >= kMostOutput) {
     jobs_.push_back({.steps = 1, .resp3 = client_.resp3});
-    return pipeline_.Add({.wants_value = true, .operand = Record::Unstamped(position, {})}, false);
+    pipeline_.Add({.wants_value = true, .operand = Record::Unstamped(position, {})}, false);
+    return false;
   }
   const bool in_turn = jobs_.empty();
   Reply reply(in_turn ? output_ : jobs_.emplace_back().reply, client_.resp3);
   record.live() ? reply.Bulk(record.value()) : reply.Null();
   if (!in_turn) reply_bytes_ += jobs_.back().reply.size();
+  return true;
 }
 
 void Session::Dispatch(Job& job) {

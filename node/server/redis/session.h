@@ -54,7 +54,7 @@ class Session {
   void ReadCommands(size_t unsent);
   bool JoinGets();
   bool StartGets();
-  void OnGot(PositionView position, const Record& record);
+  bool OnGot(PositionView position, const Record& record);
   void Dispatch(Job& job);
   void DispatchUnauthenticated(Parser::Event event, Job& job);
   // Returns false if it has replied with an error.
