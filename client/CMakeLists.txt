@@ -1,4 +1,4 @@
 chord_library(chord_client
-  SOURCES admin.cc client.cc connection.cc engine.cc watch_call.cc
+  SOURCES admin.cc client.cc connection.cc engine.cc recovery.cc watch_call.cc
   DEPS chord_rpc absl::flat_hash_map Threads::Threads)
 add_library(ChordKV::client ALIAS chord_client)

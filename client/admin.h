@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "chord/v1/admin.pb.h"
+#include "node/ring/recovery.h"
 #include "node/ring/ring_status.h"
 
 namespace chord {
@@ -47,6 +48,12 @@ class Admin {
   // none for `timeout`, this returns DeadlineExceeded, and the node goes on trying; Unknown means
   // that the node was lost meanwhile. It takes an Admin of exactly one node.
   absl::Status Leave(bool force, const std::function<void(uint32_t arcs_left)>& on_progress);
+
+  // What reviving the arcs that have lost their majority would do. It changes nothing.
+  absl::StatusOr<RecoveryPlan> PlanRecovery();
+  // Shuts out the plan's lost nodes for good, which may lose acknowledged writes, and returns what
+  // it revived. It is refused if other nodes are down by now. After Unknown, start over.
+  absl::StatusOr<RecoveryPlan> Recover(const RecoveryPlan& approved);
 
  private:
   std::string only_node_;  // Empty if there are several.

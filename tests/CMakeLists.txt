@@ -57,10 +57,11 @@ foreach(suite abuse_test.Abuse abuse_test.HotKey abuse_test.PeerPort load_test.L
               clients_test.ClusterRedirecting clients_test.Grpc clients_test.Plain
               clients_test.PlainOnSlots clients_test.Topology
               security_test.Certs security_test.Logs security_test.Redis security_test.Refusals
-              security_test.Reloading security_test.Roles
+              security_test.Http security_test.Reloading security_test.Roles
               backup_test.Backup backup_test.Damage backup_test.Fixtures
               import_test.Files import_test.FromRedis import_test.FromRedisCluster
-              http_test.Metrics http_test.Port dashboard_test.Dashboard)
+              http_test.Metrics http_test.Port dashboard_test.Dashboard
+              repair_test.Disks repair_test.Recover repair_test.Remove upgrade_test.Upgrade)
   add_test(NAME ${suite} COMMAND /usr/bin/python3 -B -m unittest -v ${suite}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/clients)
   set_tests_properties(${suite} PROPERTIES LABELS clients TIMEOUT 600 FIXTURES_REQUIRED npm

@@ -11,7 +11,7 @@ declare -A groups=(
            prometheus-cpp-dev util-linux"
   [test]="libgtest-dev libgmock-dev python3 python3-redis python3-grpcio python3-protobuf
           redis-server redis-tools libfaketime openssl python3-xxhash strace time chromium
-          chromium-driver python3-selenium python3-prometheus-client"
+          chromium-driver python3-selenium python3-prometheus-client libnss-wrapper"
   [compare]="python3 redis-tools"
   [fuzz]="clang libclang-rt-dev"
   [lint]="clang-format clang-tidy shellcheck git python3"

@@ -14,15 +14,21 @@ Record Registry::Found(const Descriptor& founder) {
 
 void Registry::Admit(const peer::Application& application,
                      std::function<void(const absl::StatusOr<Descriptor>&)> done) {
+  constexpr size_t kMostSearches = 1024;
   const auto admitted = std::make_shared<Descriptor>();
   Change(
       [this, application, admitted](Roster& roster) {
         const Descriptor& node = *admitted = application.node();
         absl::Status status = roster.Succeed(NodeId{application.replaces()}, node);
         if (status.ok() && roster.Find(IdOf(node)) == nullptr) status = FreeTokens(node, roster);
-        return status.ok() ? roster.Join(*admitted, application.token_count()) : status;
+        return status.ok()
+                   ? roster.Join(*admitted, application.token_count(), searches_[IdOf(node)])
+                   : status;
       },
-      [admitted, done = std::move(done)](const absl::Status& status) {
+      [this, admitted, done = std::move(done)](const absl::Status& status) {
+        // Applicants that gave up must not pile up.
+        if (!absl::IsUnavailable(status)) searches_.erase(IdOf(*admitted));
+        if (searches_.size() > kMostSearches) searches_.erase(searches_.begin());
         status.ok() ? done(*admitted) : done(status);
       });
 }

@@ -62,6 +62,7 @@ class Registry {
   std::vector<Update> queued_;
   std::vector<Update> running_;
   Time deadline_;
+  absl::btree_map<NodeId, JoinSearch> searches_;  // Each application takes its search further.
 };
 
 }  // namespace chord

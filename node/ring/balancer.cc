@@ -2,7 +2,7 @@
 
 #include <array>
 #include <cmath>
-#include <optional>
+#include <tuple>
 
 #include "node/ring/token_model.h"
 
@@ -20,10 +20,11 @@ constexpr int kMostStalls = 30;
 // As parts of the new node's share.
 constexpr double kJoinAllowance = 0.05;
 constexpr double kMostMovedByJoin = 1.098;
-constexpr uint64_t kJoinAttempts = 36;
+constexpr uint64_t kJoinAttempts = 120;
 constexpr size_t kFewestTokensRetried = 32;
-// The node that admits a join does this on its loop, so it must end well within a peer timeout.
-constexpr uint64_t kMostWork = 15'000'000;
+// The node that admits a join does this on its loop, so it must pause well within a peer timeout.
+constexpr uint64_t kMostWorkAtOnce = 10'000'000;
+constexpr uint64_t kMostWork = 600'000'000;
 constexpr uint64_t kWorkPerToken = 100;
 
 void Resize(TokenModel& model, uint32_t node, size_t to) {
@@ -106,46 +107,75 @@ void Finish(TokenModel& model, double allowance) {
   Enforce(model);
 }
 
+// Returns the harm that it does.
+JoinSearch::Harm Attempt(TokenModel& model, uint64_t attempt, uint32_t index, size_t tokens,
+                         const TokenModel::Table& before) {
+  Resize(model, index, tokens);
+  Refine(model, index, attempt % 3 != 1);
+  if (!model.frozen() && attempt % 4 != 3) Squeeze(model, index);
+  Finish(model, attempt % 6 < 3 ? kJoinAllowance * model.ShareOf(index).copies : 0);
+  return {model.Excess(kPromised).first > 0,
+          model.MovedSince(before) / model.ShareOf(index).copies};
+}
+
 // The first attempt nearly always does. Other tactics are for rings in which some node or zone
 // must hold nearly every key.
-void Join(const BalancedRing& ring, const Descriptor& node, uint32_t index, size_t tokens) {
-  BalancedRing without = ring;
-  without.nodes.pop_back();
-  const TokenModel::Table before =
-      index == 0 ? TokenModel::Table() : TokenModel(without, nullptr, 0, {}).Snapshot();
-  std::optional<TokenModel> best;
-  std::pair<bool, double> least_harm(true, INFINITY);
-  for (uint64_t attempt = 0, work = 0; attempt < kJoinAttempts; ++attempt) {
-    TokenModel model(ring, &node, tokens,
-                     {.seed = attempt,
-                      .takes_tokens = attempt % 3 != 0,
-                      .least_slack = std::array{0.1, 0.04, 0.3, 1.0, 0.02}[attempt % 5]});
-    Resize(model, index, tokens);
-    Refine(model, index, attempt % 3 != 1);
-    if (!model.frozen() && attempt % 4 != 3) Squeeze(model, index);
-    Finish(model, attempt % 6 < 3 ? kJoinAllowance * model.ShareOf(index).copies : 0);
-    const std::pair harm(model.Excess(kPromised).first > 0,
-                         model.MovedSince(before) / model.ShareOf(index).copies);
-    work += model.work() + kWorkPerToken * before.size();
-    // Retrying can't help where the bounds don't apply.
-    const bool done = harm < std::pair(false, kMostMovedByJoin) || model.frozen() ||
-                      tokens < kFewestTokensRetried || work > kMostWork;
-    if (!best || harm < least_harm) {
-      least_harm = harm;
-      best.emplace(std::move(model));
-    }
-    if (done) break;
-  }
-  best->Store();
+TokenModel::Tactics TacticsOf(uint64_t attempt) {
+  return {.seed = attempt,
+          .takes_tokens =
+              attempt % 3 == 0 ? 0 : std::array{1.0, 1.0, 0.5, 1.0, 0.25, 1.0, 0.1}[attempt % 7],
+          .least_slack = std::array{0.1, 0.04, 0.3, 1.0, 0.02}[attempt % 5]};
+}
+
+// Elsewhere the bounds may be out of reach, and a long search would only delay the join.
+bool IsFineGrained(const BalancedRing& ring, size_t new_tokens) {
+  constexpr size_t kFewestTokens = 64;
+  constexpr size_t kFewestBucketsANode = 256;
+  constexpr int kFewestBits = 32;
+  return new_tokens >= kFewestTokens && ring.space.bits() >= kFewestBits &&
+         (ring.buckets == 0 || ring.buckets >= kFewestBucketsANode * ring.nodes.size()) &&
+         absl::c_all_of(ring.nodes, [](auto* node) {
+           return node->tokens().empty() ||
+                  static_cast<size_t>(node->tokens_size()) >= kFewestTokens;
+         });
+}
+
+uint32_t IndexOf(const BalancedRing& ring, const Descriptor& node) {
+  return absl::c_find(ring.nodes, &node) - ring.nodes.begin();
 }
 
 }  // namespace
 
+bool PlaceNewNode(const BalancedRing& ring, Descriptor& node, size_t tokens, JoinSearch& search) {
+  const uint32_t index = IndexOf(ring, node);
+  BalancedRing without = ring;
+  without.nodes.pop_back();
+  const TokenModel::Table before =
+      index == 0 ? TokenModel::Table() : TokenModel(without, nullptr, 0, {}).Snapshot();
+  for (const uint64_t pause_at = search.work + kMostWorkAtOnce; search.work < pause_at;) {
+    const bool settling =
+        search.attempts >= kJoinAttempts ||
+        search.work >= (IsFineGrained(ring, tokens) ? kMostWork : kMostWorkAtOnce);
+    const uint64_t attempt = settling ? search.best_attempt : search.attempts;
+    TokenModel model(ring, &node, tokens, TacticsOf(attempt));
+    const JoinSearch::Harm harm = Attempt(model, attempt, index, tokens, before);
+    // Retrying can't help where the bounds don't apply.
+    if (settling || harm < JoinSearch::Harm(false, kMostMovedByJoin) || model.frozen() ||
+        tokens < kFewestTokensRetried) {
+      model.Store();
+      return true;
+    }
+    if (harm < search.least_harm)
+      std::tie(search.least_harm, search.best_attempt) = std::tie(harm, attempt);
+    ++search.attempts;
+    search.work += model.work() + kWorkPerToken * before.size();
+  }
+  return false;
+}
+
 void ResizeNode(const BalancedRing& ring, Descriptor& node, size_t tokens) {
-  const auto index = static_cast<uint32_t>(absl::c_find(ring.nodes, &node) - ring.nodes.begin());
-  if (node.tokens().empty()) return Join(ring, node, index, tokens);
   TokenModel model(ring, &node, tokens, {});
-  Resize(model, index, tokens);
+  Resize(model, IndexOf(ring, node), tokens);
   Finish(model, 1);
   model.Store();
 }

@@ -2,6 +2,8 @@
 // leadership, and so that a node's loss spreads over many others.
 #pragma once
 
+#include <cmath>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
@@ -20,10 +22,24 @@ struct BalancedRing {
   absl::flat_hash_set<Id> reserved;
 };
 
-// Gives one of the nodes this many tokens, which must fit the ring. The last node may have none
-// yet. Other nodes' tokens move only if that is not enough.
+// How far the search for a new node's tokens has got.
+struct JoinSearch {
+  // Whether some node is left too full, and what moves as a multiple of the new node's share.
+  using Harm = std::pair<bool, double>;
+
+  uint64_t attempts = 0;
+  uint64_t work = 0;
+  uint64_t best_attempt = 0;
+  Harm least_harm{true, INFINITY};
+};
+
+// These give a node this many tokens, which must fit the ring. Other nodes' tokens move only if
+// that is not enough. The result depends on the nodes' order, zones and tokens, and not on their
+// ids.
 //
-// The result depends on the nodes' order, zones and tokens, and not on their ids.
+// A new node is the ring's last. Rarely, it takes several calls: until then they change no tokens,
+// and return false.
+bool PlaceNewNode(const BalancedRing& ring, Descriptor& node, size_t tokens, JoinSearch& search);
 void ResizeNode(const BalancedRing& ring, Descriptor& node, size_t tokens);
 
 // Shifts tokens a little, if some node has too much: after a leave, or a change of zone.

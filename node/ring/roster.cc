@@ -87,6 +87,13 @@ void Roster::KeepShardsAtTheirNodes() {
 }
 
 absl::Status Roster::Join(Descriptor& node, uint32_t count) {
+  for (JoinSearch search;;) {
+    if (absl::Status status = Join(node, count, search); !absl::IsUnavailable(status))
+      return status;
+  }
+}
+
+absl::Status Roster::Join(Descriptor& node, uint32_t count, JoinSearch& search) {
   if (const Descriptor* known = Find(IdOf(node))) {
     if (HasLeft(*known)) return absl::NotFoundError("this node has left the ring");
     *node.mutable_tokens() = known->tokens();
@@ -101,10 +108,12 @@ absl::Status Roster::Join(Descriptor& node, uint32_t count) {
     absl::c_sort(tokens);
     tokens.erase(std::unique(tokens.begin(), tokens.end()), tokens.end());
   } else {
+    bool placed = false;
     Balance([&](BalancedRing ring) {
       ring.nodes.push_back(&node);
-      ResizeNode(ring, node, count);
+      placed = PlaceNewNode(ring, node, count, search);
     });
+    if (!placed) return absl::UnavailableError("it is looking for tokens that keep the ring even");
   }
   *nodes_.Add() = node;
   return absl::OkStatus();

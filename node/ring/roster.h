@@ -33,6 +33,8 @@ class Roster {
 
   // Gives the node the tokens that it names, which must be free, or else `count` balanced ones.
   absl::Status Join(Descriptor& node, uint32_t count);
+  // The same in short steps: it is Unavailable until the search is over.
+  absl::Status Join(Descriptor& node, uint32_t count, JoinSearch& search);
   // Removes `former`, and gives the node its place. Join follows. NotFound if `former` is gone.
   absl::Status Succeed(NodeId former, const Descriptor& node);
   absl::Status Remove(NodeId node, bool force);

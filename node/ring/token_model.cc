@@ -170,7 +170,9 @@ void TokenModel::AddToken(uint32_t node) {
     if (id && (!best || cost < std::get<0>(*best))) best = {cost, index, *id};
   }
   const auto [cost, index, id] = *best;
-  if (tactics_.takes_tokens && !frozen_ && TakeToken(node, cost)) return;
+  if (tactics_.takes_tokens > 0 && !frozen_ && random_.Chance(tactics_.takes_tokens) &&
+      TakeToken(node, cost))
+    return;
   Voters voters = ConsiderToken(spots_[index], node, true);
   Spot& added = spots_[Link(id, node, spots_[index].previous)];
   added.voters = std::move(voters);

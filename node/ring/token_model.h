@@ -21,9 +21,9 @@ class TokenModel {
 
   struct Tactics {
     uint64_t seed = 0;
-    // Whether a new token may take another's place, which then goes where it changes nothing. That
-    // is the cheap way to squeeze in between nodes that must hold nearly every key.
-    bool takes_tokens = false;
+    // The chance that a new token may take another's place, which then goes where it changes
+    // nothing. That is the cheap way to squeeze in between nodes that must hold nearly every key.
+    double takes_tokens = 0;
     // Below 1, a node that must hold most keys is kept closer to its share.
     double least_slack = 1;
   };

@@ -5,8 +5,8 @@ add_subdirectory(http)
 add_subdirectory(redis)
 
 chord_program(chordd
-  SOURCES admin_service.cc batch_stream.cc grpc_security.cc heap.cc kv_service.cc main.cc
-          peer_links.cc redis_service.cc reloader.cc server.cc sockets.cc tls_socket.cc
+  SOURCES admin_service.cc batch_stream.cc grpc_security.cc heap.cc kv_service.cc lifeline.cc
+          main.cc peer_links.cc redis_service.cc reloader.cc server.cc sockets.cc tls_socket.cc
           translate.cc watch_stream.cc
   DEPS chord_core chord_disk_store chord_flags chord_rpc chord_health_grpc
        chord_http chord_redis spdlog::spdlog gRPC::grpc++_reflection)

@@ -102,6 +102,13 @@ grpc::Status AdminService::Change(grpc::ServerContext* context, const v1::Change
                    });
 }
 
+grpc::Status AdminService::Recover(grpc::ServerContext* context, const v1::RecoverRequest* request,
+                                   v1::RecoverResponse* response) {
+  return AskMember(host_, *context, response, [recover = *request](Member& member, auto reply) {
+    member.Recover(recover, std::move(reply));
+  });
+}
+
 grpc::Status HealthService::Check(grpc::ServerContext* context, const HealthCheckRequest* request,
                                   HealthCheckResponse* response) {
   const std::string& service = request->service();

@@ -26,6 +26,8 @@ class AdminService final : public v1::Admin::Service {
                      grpc::ServerWriter<v1::LeaveProgress>* writer) override;
   grpc::Status Change(grpc::ServerContext* context, const v1::ChangeRequest* request,
                       v1::ChangeResponse* response) override;
+  grpc::Status Recover(grpc::ServerContext* context, const v1::RecoverRequest* request,
+                       v1::RecoverResponse* response) override;
 
  private:
   Host& host_;

@@ -4,6 +4,7 @@
 namespace chord {
 
 inline constexpr int kRefusedExitStatus = 3;  // Or failed.
-inline constexpr int kHasLeftExitStatus = 5;  // The data directory is that of a node which left.
+inline constexpr int kHasLeftExitStatus =
+    5;  // The data directory is that of a node which left or was removed.
 
 }  // namespace chord

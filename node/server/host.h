@@ -16,7 +16,7 @@ struct Host {
 
   // The member to send requests to, or Aborted with the reason why there is none.
   absl::StatusOr<Member*> Serving() {
-    if (node() == nullptr) return absl::AbortedError("this node is stopping");
+    if (node() == nullptr) return absl::AbortedError(why_halted);
     Member* member = node()->member();
     if (member == nullptr) return absl::AbortedError(node()->WhyNotServing());
     return member;
@@ -29,6 +29,7 @@ struct Host {
   EventLoop& loop;
   Node* running = nullptr;
   // These may be read from any thread.
+  std::string why_halted = "this node is stopping";  // Changes only before the ports open.
   std::atomic<bool> halted = false;
   std::atomic<bool> has_left = false;
 };

@@ -1,7 +1,10 @@
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <csignal>
+#include <thread>
 
 #include "absl/strings/str_join.h"
 #include "fmt/core.h"
@@ -185,6 +188,7 @@ absl::Status Resolve(Flags& flags) {
 
 void PrepareProcess() {
   PrepareProcessForGrpc();
+  prctl(PR_SET_NAME, "chordd");  // Starting over would name it "exe".
   umask(S_IRWXG | S_IRWXO);
   // Both come back as errors from the call that caused them.
   for (const int signal : {SIGPIPE, SIGXFSZ}) static_cast<void>(std::signal(signal, SIG_IGN));
@@ -195,6 +199,16 @@ void PrepareProcess() {
   }
   spdlog::set_default_logger(spdlog::stderr_color_mt("chordd"));
   spdlog::set_pattern("%Y-%m-%d %T.%e %^%l%$: %v");
+}
+
+// Replaces this process, which keeps its id, with a fresh one. Returns only if it can't.
+absl::Status StartOver(const absl::Status& why, char** argv) {
+  spdlog::warn("{}; starting over", std::string(why.message()));
+  // So that a fault which comes back at once doesn't keep the peers busy.
+  std::this_thread::sleep_for(std::chrono::milliseconds(500));
+  close_range(STDERR_FILENO + 1, UINT_MAX, CLOSE_RANGE_CLOEXEC);
+  execv("/proc/self/exe", argv);
+  return absl::InternalError("can't start over: " + std::generic_category().message(errno));
 }
 
 int Main(int argc, char** argv) {
@@ -208,6 +222,7 @@ int Main(int argc, char** argv) {
   if (status.ok()) status = LoadSecrets(flags);
   if (status.ok()) status = Address::Parse(flags.server.listen)->CheckFree();
   if (status.ok()) status = RunServer(flags.server);
+  if (absl::IsAborted(status)) status = StartOver(status, argv);
   if (status.ok()) return 0;
   spdlog::error(std::string(status.message()));
   if (absl::IsInvalidArgument(status)) return kUsageExitStatus;

@@ -1,5 +1,8 @@
 #include "node/server/server.h"
 
+#include <poll.h>
+#include <sys/signalfd.h>
+
 #include <csignal>
 #include <random>
 #include <thread>
@@ -8,6 +11,7 @@
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"
+#include "node/ring/ring_status.h"
 #include "node/rpc/endpoints.h"
 #include "node/security/credentials.h"
 #include "node/security/password.h"
@@ -16,10 +20,12 @@
 #include "node/server/heap.h"
 #include "node/server/http/service.h"
 #include "node/server/kv_service.h"
+#include "node/server/lifeline.h"
 #include "node/server/peer_links.h"
 #include "node/server/redis_service.h"
 #include "node/server/reloader.h"
 #include "node/server/tls_socket.h"
+#include "node/storage/data_dir.h"
 #include "node/storage/disk_store.h"
 #include "spdlog/spdlog.h"
 
@@ -27,6 +33,7 @@ namespace chord {
 namespace {
 
 constexpr std::chrono::milliseconds kGoodbyeTime{500};
+constexpr std::chrono::seconds kCheckDiskEvery{1};
 
 sigset_t StopSignals() {
   sigset_t signals;
@@ -36,12 +43,13 @@ sigset_t StopSignals() {
   return signals;
 }
 
-absl::Status WithAdvice(const absl::Status& status) {
-  if (!absl::IsDataLoss(status)) return status;
-  return absl::DataLossError(fmt::format(
-      "{}. This node may have lost writes that it acknowledged, so it won't serve. Move "
-      "its data directory away and join afresh; the other replicas have its keys",
-      std::string(status.message())));
+// It leaves the signal pending, so that it still counts if the process starts over.
+void AwaitStopSignal() {
+  const sigset_t signals = StopSignals();
+  pollfd pending{.fd = signalfd(-1, &signals, SFD_CLOEXEC), .events = POLLIN};
+  CHORD_CHECK(pending.fd >= 0);
+  while (poll(&pending, 1, -1) != 1) {
+  }
 }
 
 class Server final : public Environment {
@@ -55,9 +63,15 @@ class Server final : public Environment {
         health_(host_) {}
 
   absl::Status Run() {
-    CHORD_RETURN_IF_ERROR(OpenStore());
-    CHORD_RETURN_IF_ERROR(Listen());
     NodeOptions node_options = options_.node;
+    absl::Status opened = ResumeRebuild(options_.data_dir, node_options);
+    if (opened.ok()) opened = OpenStore();
+    if (absl::IsResourceExhausted(opened)) {
+      AwaitDisk(opened);
+    } else if (!opened.ok()) {
+      return MendIfDamaged(opened);
+    }
+    CHORD_RETURN_IF_ERROR(Listen());
     if (!options_.redis.listen.empty()) {
       const absl::StatusOr<std::string> address = redis_.emplace(host_, options_).Listen();
       if (!address.ok()) return address.status();
@@ -66,20 +80,28 @@ class Server final : public Environment {
     if (!options_.http_listen.empty()) CHORD_RETURN_IF_ERROR(ServeHttp());
     kv_.emplace(host_, kv_service_);
     std::random_device entropy;
-    host_.running = &node_.emplace(std::move(node_options), *this, *store_, loop_.clock(),
-                                   uint64_t{entropy()} << 32 | entropy());
-    std::thread([this] { AwaitSignals(); }).detach();
+    if (store_) {
+      host_.running = &node_.emplace(std::move(node_options), *this, *store_, loop_.clock(),
+                                     uint64_t{entropy()} << 32 | entropy());
+    }
+    std::thread([this] {
+      AwaitStopSignal();
+      loop_.Post([this] { Stop(); });
+    }).detach();
     if (options_.tls || options_.password) {
       std::thread(KeepReloading, options_.tls.get(), std::ref(grpc_security_),
                   options_.password.get())
           .detach();
     }
     loop_.ServeQueue();
-    loop_.RunUntil(
-        [this] { return host_.halted.load(); },
-        {.on_clock_set = [this] { node_->OnClockSet(); }, .advance = [this] { return Advance(); }});
+    loop_.RunUntil([this] { return host_.halted && !awaiting_disk_; },
+                   {.on_clock_set =
+                        [this] {
+                          if (node_) node_->OnClockSet();
+                        },
+                    .advance = [this] { return Advance(); }});
     SayGoodbye();
-    return outcome_;
+    return MendIfDamaged(outcome_);
   }
 
   void Send(const std::string& address, peer::Packet packet) override {
@@ -105,6 +127,7 @@ class Server final : public Environment {
     if (host_.halted) return Time::max();
     const Time wake = node_->Advance();
     const std::pair is(node_->member() != nullptr, host_.closing());
+    if (is.first) lifeline_.Update(*node_->member());
     if (std::exchange(serving_and_closing_, is) != is) TellFrontEnds();
     return wake;
   }
@@ -122,12 +145,44 @@ class Server final : public Environment {
         .post = [this](std::function<void()> work) { loop_.Post(UnlessHalted(std::move(work))); },
         .post_urgently =
             [this](std::function<void()> work) { loop_.Dispatch(UnlessHalted(std::move(work))); },
-        .on_failure = [this](const absl::Status& status) { Halt(WithAdvice(status)); },
+        // Only opening the store again can tell what is on the disk now.
+        .on_failure =
+            [this](const absl::Status& status) {
+              Halt(absl::IsDataLoss(status) ? status : absl::AbortedError(status.message()));
+            },
         .on_rest = ReleaseFreeMemory,
     });
-    if (!store.ok()) return WithAdvice(store.status());
+    if (!store.ok()) return store.status();
     store_ = std::move(*store);
     return absl::OkStatus();
+  }
+
+  // Meanwhile there is no node, and the ports only say why.
+  void AwaitDisk(const absl::Status& problem) {
+    host_.why_halted = fmt::format("{} ({}); it will resume by itself once there is room",
+                                   kDiskProblemPrefix, std::string(problem.message()));
+    spdlog::error("this node doesn't serve: {}", host_.why_halted);
+    Halt(absl::AbortedError("the disk takes writes again"));
+    awaiting_disk_ = true;
+    std::thread([this] {
+      do {
+        std::this_thread::sleep_for(kCheckDiskEvery);
+      } while (absl::IsResourceExhausted(CheckDisk(options_.data_dir)));
+      loop_.Post([this] { awaiting_disk_ = false; });
+    }).detach();
+  }
+
+  // The store must be closed.
+  absl::Status MendIfDamaged(const absl::Status& outcome) const {
+    if (!absl::IsDataLoss(outcome)) return outcome;
+    const std::string damage(outcome.message());
+    const absl::Status set_aside = SetAsideDamagedStore(options_.data_dir, options_.node.address);
+    if (set_aside.ok())
+      return absl::AbortedError(damage + ". This node will be rebuilt from its peers");
+    return absl::DataLossError(fmt::format(
+        "{}. This node may have lost writes that it acknowledged, so it won't serve; and it isn't "
+        "rebuilt by itself, since {}. Move its data directory away, and join afresh",
+        damage, std::string(set_aside.message())));
   }
 
   absl::Status Listen() {
@@ -196,18 +251,14 @@ class Server final : public Environment {
     if (redis_) redis_->OnHostChanged();
   }
 
-  void AwaitSignals() {
-    const sigset_t signals = StopSignals();
-    for (int signal = 0; sigwait(&signals, &signal) == 0;) {
-      loop_.Post([this] {
-        if (Node* node = host_.node()) node->Stop();
-      });
-    }
+  void Stop() {
+    if (Node* node = host_.node()) node->Stop();
+    if (std::exchange(awaiting_disk_, false)) outcome_ = absl::OkStatus();
   }
 
   // Gives answers that are on their way a moment to get out.
   void SayGoodbye() {
-    store_->Commit();
+    if (store_) store_->Commit();
     store_.reset();
     TellFrontEnds();
     sockets_.StopListening(port_);
@@ -240,6 +291,8 @@ class Server final : public Environment {
   std::optional<KvService> kv_;
   std::optional<RedisService> redis_;
   std::optional<Node> node_;
+  Lifeline lifeline_{options_.data_dir};
+  bool awaiting_disk_ = false;
   uint16_t port_ = 0;
   absl::Status outcome_;
   std::pair<bool, bool> serving_and_closing_;
@@ -250,7 +303,7 @@ class Server final : public Environment {
 
 absl::Status RunServer(const ServerOptions& options) {
   PreferHugePages();
-  // Before any thread starts, so that all inherit it and only AwaitSignals takes them.
+  // Before any thread starts, so that all inherit it and the signals stay pending.
   const sigset_t signals = StopSignals();
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();

@@ -30,7 +30,7 @@ struct ServerOptions {
 
 // Runs a node on real sockets and a real disk until it stops, leaves, or must not go on. SIGTERM
 // and SIGINT stop it. Everything is durable on return, but threads remain, so the caller should
-// end the process without running static destructors.
+// end the process without running static destructors. Aborted means that it should start over.
 absl::Status RunServer(const ServerOptions& options);
 
 }  // namespace chord

@@ -18,6 +18,7 @@ using Reply = std::function<void(absl::StatusOr<T>)>;
 // may outlive this call.
 template <typename T, typename Ask>
 absl::StatusOr<T> Visit(Host& host, absl::FunctionRef<bool()> given_up, Ask ask) {
+  if (host.halted) return absl::AbortedError(host.why_halted);
   const auto promise = std::make_shared<std::promise<absl::StatusOr<T>>>();
   std::future<absl::StatusOr<T>> future = promise->get_future();
   host.loop.Post([&host, promise, ask = std::move(ask)] {
@@ -25,7 +26,7 @@ absl::StatusOr<T> Visit(Host& host, absl::FunctionRef<bool()> given_up, Ask ask)
     ask(Reply<T>([promise](absl::StatusOr<T> r) { promise->set_value(std::move(r)); }));
   });
   while (future.wait_for(kPollEvery) != std::future_status::ready) {
-    if (host.halted) return absl::AbortedError("this node is stopping");
+    if (host.halted) return absl::AbortedError(host.why_halted);
     if (given_up()) return absl::AbortedError("this node doesn't answer in time");
   }
   return future.get();

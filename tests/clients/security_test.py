@@ -1,5 +1,7 @@
 """TLS, roles and passwords, through `chord`, the openssl command, and other people's clients."""
 
+import contextlib
+import http.client
 import json
 import shutil
 import signal
@@ -401,6 +403,31 @@ class Reloading(SecureTest):
             self.wait()
         self.chord("put", "k", "after")
         self.assertIn("after", watch.stdout.readline())
+
+
+class Http(SecureTest):
+    def test_it_has_tls_and_the_password_but_the_probes_are_open(self):
+        port = next(PORTS)
+        self.secure_ring(2)
+        self.join("--tls-dir", self.certs / "node", "--password-file", self.password, "--http-listen", f"{HOST}:{port}")
+        self.wait()
+
+        def get(path, password=None):
+            context = ssl.create_default_context(cafile=self.certs / "client/ca.crt")
+            with contextlib.closing(http.client.HTTPSConnection(HOST, port, context=context, timeout=60)) as connection:
+                connection.request("GET", path, headers={"Authorization": f"Bearer {password}"} if password else {})
+                response = connection.getresponse()
+                return response.status, response.read()
+
+        eventually(lambda: get("/readyz")[0] == 200)
+        for path in ("/", "/metrics", "/api/ring"):
+            self.assertEqual([get(path, password)[0] for password in (None, "wrong", PASSWORD)], [401, 401, 200])
+        # The node asks the others with its own certificate.
+        ring = get("/api/ring", PASSWORD)[1].decode()
+        self.assertEqual(ring.count('"state":"up"'), 3, ring[:2000])
+
+        flags = ["--data-dir", self.folder / "open", "--listen", f"{HOST}:{next(PORTS)}", "--tls-dir", self.certs / "node"]
+        self.expect(self.attempt("chordd", *flags, "--http-listen", f"0.0.0.0:{next(PORTS)}"), 2, "--http-listen.*--password-file")
 
 
 class Logs(SecureTest):

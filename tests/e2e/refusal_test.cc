@@ -200,6 +200,8 @@ TEST_F(RefusalTest, AJournalThatIsDamagedEarlier) {
   std::string bytes = ReadFile(journal);
   bytes[bytes.find("key 500")] = 'K';
   WriteFile(journal, bytes);
+  // Without this file, it can't rebuild itself.
+  fs::remove(node.dir / "LIFELINE");
   node.ExpectRefusal("is damaged");
   node.ExpectRefusal("is damaged");
   RejoinAfresh(node);

@@ -1,5 +1,7 @@
 #include "node/storage/disk_store.h"
 
+#include <thread>
+
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "node/ring/basics.h"
@@ -147,6 +149,26 @@ TEST(DiskStore, RefusesADirectoryInUseOrOfAnotherFormat) {
   }
   WriteFile(dir.path() / "FORMAT", "ChordKV data directory, format 2\n");
   EXPECT_THAT(OpenStore(dir.path()).status.ToString(), HasSubstr("format"));
+}
+
+TEST(DiskStore, TakesASyncThatNeverEndsForAFailureButNotAPauseOfItsOwn) {
+  using std::chrono::milliseconds;
+  const ScratchDir dir;
+  OpenStore store(dir.path(), 1 << 20, milliseconds(1000));
+  // Without polling, the store doesn't hear that the sync has ended.
+  const auto write_and_wait = [&](int turns, milliseconds pause) {
+    store->Put(Record::Unstamped(At(turns), "value"));
+    for (int turn = 0; turn < turns; ++turn) {
+      store->Commit();
+      std::this_thread::sleep_for(pause);
+    }
+    store->Commit();
+    store.Poll();
+  };
+  write_and_wait(1, milliseconds(1200));
+  EXPECT_TRUE(store.status.ok()) << store.status;
+  write_and_wait(12, milliseconds(100));
+  EXPECT_THAT(store.status.ToString(), HasSubstr("hangs"));
 }
 
 TEST(DiskStore, RefusesADirectoryThatLostItsTableOrJournal) {

@@ -14,10 +14,12 @@ using Model = std::map<Position, std::string>;
 // A DiskStore with the event loop that it needs.
 class OpenStore {
  public:
-  explicit OpenStore(const std::filesystem::path& dir, size_t cache_bytes = 1 << 20) {
+  explicit OpenStore(const std::filesystem::path& dir, size_t cache_bytes = 1 << 20,
+                     std::chrono::milliseconds longest_sync = std::chrono::minutes(10)) {
     absl::StatusOr<std::unique_ptr<DiskStore>> opened = DiskStore::Open({
         .dir = dir,
         .cache_bytes = cache_bytes,
+        .longest_sync = longest_sync,
         .post =
             [this](std::function<void()> work) {
               const std::lock_guard lock(mutex_);

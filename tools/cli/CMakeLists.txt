@@ -9,6 +9,6 @@ chord_library(chord_bulk
 
 chord_program(chord
   SOURCES authority.cc bench_command.cc certs_command.cc key_commands.cc local_command.cc main.cc
-          placement_commands.cc plan_command.cc ring_commands.cc
+          placement_commands.cc plan_command.cc repair_commands.cc ring_commands.cc
   DEPS chord_bench chord_bulk chord_plan chord_client chord_file chord_flags chord_json_lines
        chord_process absl::random_random)

@@ -57,6 +57,15 @@ absl::Status Lookup(const GlobalFlags& global, const v1::LookupRequest& request)
 absl::Status ShowFingers(const GlobalFlags& global);
 absl::Status Leave(const GlobalFlags& global, bool force);
 
+struct RecoverFlags {
+  bool yes = false;
+  bool dry_run = false;
+};
+
+absl::Status CanStop(const GlobalFlags& global, const std::string& id_or_address);
+absl::Status Remove(const GlobalFlags& global, NodeId id, bool force);
+absl::Status Recover(const GlobalFlags& global, const RecoverFlags& flags);
+
 absl::Status ShowShards(const GlobalFlags& global);
 absl::Status Change(const GlobalFlags& global, const v1::ChangeRequest& request);
 absl::Status ShowHandover(const GlobalFlags& global);

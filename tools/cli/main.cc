@@ -47,6 +47,7 @@ class CommandLine {
     timeout_ = AddDuration(app_, "--timeout", global_.timeout,
                            "How long to wait out elections and unreachable nodes (wait: 60s)");
     AddRingCommands();
+    AddRepairCommands();
     AddKeyCommands();
     AddBulkCommands();
     AddPlacementCommands();
@@ -139,10 +140,31 @@ class CommandLine {
     });
     AddNumber(wait, "--nodes", wait_nodes_, 1, UINT32_MAX, "Until at least this many are up");
 
-    Add("status", "Show the whole ring", [this] { return ShowStatus(global_); });
+    Add("status", "Show the whole ring, and what is wrong with it",
+        [this] { return to_stop_ ? CanStop(global_, *to_stop_) : ShowStatus(global_); })
+        .add_option("--can-stop", to_stop_,
+                    "Only tell whether this node, by id or address, is safe to stop now")
+        ->type_name("NODE");
     Add("leave", "Have the contacted node hand over its data and exit", [this] {
       return Leave(global_, force_);
     }).add_flag("--force", force_, "Go ahead although fewer nodes than replicas would remain");
+  }
+
+  void AddRepairCommands() {
+    CLI::App& remove = Add("remove", "Retire a node that is down, for good",
+                           [this] { return Remove(global_, node_id_, force_); });
+    remove
+        .add_option_function<std::string>(
+            "NODE_ID", [this](const std::string& id) { node_id_ = ParseNodeId("NODE_ID", id); },
+            "As `chord status` shows it")
+        ->required();
+    remove.add_flag("--force", force_, "Go ahead although fewer nodes than replicas would remain");
+
+    CLI::App& recover =
+        Add("recover", "Revive arcs that lost their majority for good; may lose writes",
+            [this] { return Recover(global_, recover_); });
+    CLI::Option* yes = recover.add_flag("--yes", recover_.yes, "Don't ask");
+    recover.add_flag("--dry-run", recover_.dry_run, "Only show what may be lost")->excludes(yes);
   }
 
   CLI::App& AddOnKey(const std::string& name, const std::string& help,
@@ -411,6 +433,9 @@ class CommandLine {
   uint64_t most_states_ = UINT64_MAX;
   v1::ChangeRequest change_;
   PlanFlags plan_;
+  RecoverFlags recover_;
+  NodeId node_id_ = NodeId::kNone;
+  std::optional<std::string> to_stop_;
   BenchOptions bench_;
   CertsFlags certs_;
   std::string text_;  // The command's key or file.

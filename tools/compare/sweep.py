@@ -110,6 +110,9 @@ def commands() -> None:
         report("`chord export`", export)
         report("FLUSHALL", lambda: redis("flushall"))
         report("`chord import`", lambda: ring.chord("import", dump))
+        report("`chord backup`", lambda: ring.chord("backup", ring.folder / "backup"))
+        redis("flushall")
+        report("`chord restore`", lambda: ring.chord("restore", ring.folder / "backup"))
         absent = ring.servers[1]
         report("SIGTERM and a restart, until `chord wait` returns", lambda: (absent.end(signal.SIGTERM), absent.start(), ring.wait()))
         absent.end()

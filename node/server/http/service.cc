@@ -1,6 +1,7 @@
 #include "node/server/http/service.h"
 
 #include <map>
+#include <thread>
 
 #include "node/server/http/access.h"
 #include "node/server/http/dashboard.h"
@@ -92,12 +93,17 @@ class Service {
                                       [](const auto& reply) { reply("ok"); }));
   }
 
+  // A node learns that it has caught up a moment after its leaders, and so `chord wait`, know it.
   Response Readiness() const {
-    return Verdict(VisitMember<std::string>(host_, AfterWaiting(kLoopPatience),
-                                            [](Member& member, const auto& reply) {
-                                              const absl::Status status = member.Readiness();
-                                              status.ok() ? reply("ready") : reply(status);
-                                            }));
+    constexpr std::chrono::milliseconds kMoment{400};
+    for (const auto given_up = AfterWaiting(kMoment);; std::this_thread::sleep_for(kPollEvery)) {
+      const absl::StatusOr<std::string> ready = VisitMember<std::string>(
+          host_, AfterWaiting(kLoopPatience), [](Member& member, const auto& reply) {
+            const absl::Status status = member.Readiness();
+            status.ok() ? reply("ready") : reply(status);
+          });
+      if (!absl::IsUnavailable(ready.status()) || given_up()) return Verdict(ready);
+    }
   }
 
   Response Scrape() const {
