@@ -61,7 +61,8 @@ foreach(suite abuse_test.Abuse abuse_test.HotKey abuse_test.PeerPort load_test.L
               backup_test.Backup backup_test.Damage backup_test.Fixtures
               import_test.Files import_test.FromRedis import_test.FromRedisCluster
               http_test.Metrics http_test.Port dashboard_test.Dashboard
-              repair_test.Disks repair_test.Recover repair_test.Remove upgrade_test.Upgrade)
+              repair_test.Disks repair_test.Recover repair_test.Remove upgrade_test.Upgrade
+              package_test.Debian package_test.Fetched package_test.Installed settings_test.Settings)
   add_test(NAME ${suite} COMMAND /usr/bin/python3 -B -m unittest -v ${suite}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/clients)
   set_tests_properties(${suite} PROPERTIES LABELS clients TIMEOUT 600 FIXTURES_REQUIRED npm

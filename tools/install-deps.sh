@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the Debian packages that are missing for the named groups: build (the default), test,
-# compare, fuzz, lint or plots. This is the one place that lists them.
+# package, compare, fuzz, lint or plots. This is the one place that lists them.
 set -euo pipefail
 
 declare -A groups=(
@@ -11,7 +11,9 @@ declare -A groups=(
            prometheus-cpp-dev util-linux"
   [test]="libgtest-dev libgmock-dev python3 python3-redis python3-grpcio python3-protobuf
           redis-server redis-tools libfaketime openssl python3-xxhash strace time chromium
-          chromium-driver python3-selenium python3-prometheus-client libnss-wrapper"
+          chromium-driver python3-selenium python3-prometheus-client libnss-wrapper
+          dpkg-dev fakeroot file git systemd"
+  [package]="dpkg-dev file"
   [compare]="python3 redis-tools"
   [fuzz]="clang libclang-rt-dev"
   [lint]="clang-format clang-tidy shellcheck git python3"

@@ -1,6 +1,7 @@
 // Kinds of command-line flags that our programs share.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -30,7 +31,12 @@ CLI::Validator Decimal();
 // For a key or a value: any text, as it was typed.
 CLI::Validator Verbatim();
 
-// Returns the exit status if the program is done: after --help, or bad usage.
-std::optional<int> ParseFlags(CLI::App& app, int argc, char** argv);
+// Adds --version, and parses. Returns the exit status if the program is done: after --help, or bad
+// usage. `parse` stands in for ParseArguments.
+std::optional<int> ParseFlags(CLI::App& app, int argc, char** argv,
+                              const std::function<void(std::vector<std::string>)>& parse = {});
+
+// `arguments` lack the program's name. Throws CLI::ParseError.
+void ParseArguments(CLI::App& app, std::vector<std::string> arguments);
 
 }  // namespace chord

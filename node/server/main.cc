@@ -16,6 +16,7 @@
 #include "node/security/password.h"
 #include "node/server/exit_status.h"
 #include "node/server/server.h"
+#include "node/server/settings.h"
 #include "spdlog/sinks/stdout_color_sinks.h"
 #include "spdlog/spdlog.h"
 
@@ -72,7 +73,8 @@ void AddFlags(CLI::App& app, Flags& flags) {
   app.add_option("--route-cache", routing.route_cache,
                  "Nodes to remember for one-hop routing; 0 routes by fingers and successors alone")
       ->transform(Decimal());
-  AddDuration(app, "--stabilize-every", routing.stabilize_every, "Chord's period");
+  AddDuration(app, "--stabilize-every", routing.stabilize_every,
+              "How often to check Chord's pointers");
   AddDuration(app, "--peer-timeout", routing.peer_timeout, "A peer this slow to answer is down");
   AddDuration(app, "--repair-after", routing.repair_after,
               "How long a node may be down before its replicas are rebuilt elsewhere");
@@ -213,9 +215,18 @@ absl::Status StartOver(const absl::Status& why, char** argv) {
 
 int Main(int argc, char** argv) {
   CLI::App app("Runs one node of a ChordKV ring.", "chordd");
+  app.footer(
+      "Each flag can also be a variable, such as CHORDD_DATA_DIR, or a line in the\n"
+      "--config file. A flag overrides a variable, which overrides the file.\n\n"
+      "A new node joins a ring through --join, or waits for `chord init` to found one:\n"
+      "  chordd --data-dir data &\n"
+      "  chord init\n\n"
+      "Exit status: 0 stopped or left; 2 bad usage; 3 refused;\n"
+      "5 the data directory is that of a node which has left or was removed.");
+  Settings settings(app);
   Flags flags;
   AddFlags(app, flags);
-  if (const std::optional<int> done = ParseFlags(app, argc, argv)) return *done;
+  if (const std::optional<int> done = settings.Parse(argc, argv)) return *done;
   PrepareProcess();
 
   absl::Status status = Resolve(flags);
@@ -224,7 +235,7 @@ int Main(int argc, char** argv) {
   if (status.ok()) status = RunServer(flags.server);
   if (absl::IsAborted(status)) status = StartOver(status, argv);
   if (status.ok()) return 0;
-  spdlog::error(std::string(status.message()));
+  spdlog::error(settings.WithOrigins(std::string(status.message())));
   if (absl::IsInvalidArgument(status)) return kUsageExitStatus;
   return absl::IsNotFound(status) ? kHasLeftExitStatus : kRefusedExitStatus;
 }

@@ -61,8 +61,8 @@ class PeerLinks::Outbound : public std::enable_shared_from_this<Outbound> {
       full_.push_back(std::exchange(open_, {}));
     }
     open_.append(reinterpret_cast<const char*>(&size), sizeof(size)).append(size, '\0');
-    packet.SerializeWithCachedSizesToArray(
-        reinterpret_cast<uint8_t*>(open_.data() + open_.size() - size));
+    static_cast<void>(packet.SerializeWithCachedSizesToArray(
+        reinterpret_cast<uint8_t*>(open_.data() + open_.size() - size)));
     if (queued_bytes() > kMaxQueuedBytes) return Break();
     if (std::exchange(flush_due_, true)) return;
     links_.host_.loop.Defer([self = shared_from_this()] {

@@ -243,6 +243,8 @@ class Server final : public Environment {
       return links_.Accept(std::move(socket));
     grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
     connection.fd = socket->Release();
+    // Newer releases of gRPC ignore a connection without this, although they only pass it on.
+    connection.listener_fd = connection.fd;
     if (connection.fd >= 0) grpc_acceptor_->HandleNewConnection(&connection);
   }
 

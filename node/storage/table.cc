@@ -8,6 +8,7 @@
 #include "rocksdb/filter_policy.h"
 #include "rocksdb/sst_file_writer.h"
 #include "rocksdb/table.h"
+#include "rocksdb/version.h"
 #include "rocksdb/write_batch.h"
 
 namespace chord {
@@ -69,12 +70,16 @@ Table::~Table() = default;
 
 absl::StatusOr<std::unique_ptr<Table>> Table::Open(const std::filesystem::path& dir,
                                                    size_t memory_bytes) {
+#if ROCKSDB_MAJOR >= 11
+  std::unique_ptr<rocksdb::DB> db;
+#else
   rocksdb::DB* db = nullptr;
+#endif
   CHORD_RETURN_IF_ERROR(Convert(rocksdb::DB::Open(OptionsFor(memory_bytes), dir.string(), &db)));
-  std::unique_ptr<Table> table(new Table(std::unique_ptr<rocksdb::DB>(db)));
+  std::unique_ptr<Table> table(new Table(std::unique_ptr<rocksdb::DB>(std::exchange(db, nullptr))));
 
   std::string mark;
-  const rocksdb::Status status = db->Get({}, kMarkKey, &mark);
+  const rocksdb::Status status = table->db_->Get({}, kMarkKey, &mark);
   if (status.IsNotFound()) return table;
   CHORD_RETURN_IF_ERROR(Convert(status));
   if (mark.size() != sizeof(Mark)) return absl::DataLossError("the table is damaged: bad mark");

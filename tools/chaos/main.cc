@@ -56,8 +56,9 @@ int Main(int argc, char** argv) {
   std::string format = "chord";
   std::string file;
   CLI::App& check = *app.add_subcommand("check", "Check that a history is linearizable");
-  check.add_option("--format", format)->check(CLI::IsMember(readers));
-  check.add_option("FILE", file)->required();
+  check.add_option("--format", format, "How FILE is written")->check(CLI::IsMember(readers));
+  check.add_option("FILE", file, "The history, such as the one that `run` leaves in --out")
+      ->required();
 
   if (const std::optional<int> done = ParseFlags(app, argc, argv)) return *done;
   if (check.parsed()) return Check(readers.at(format), file);

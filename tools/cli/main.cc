@@ -55,6 +55,9 @@ class CommandLine {
     AddRoutingCommands();
     AddBench();
     AddCerts();
+    app_.footer(
+        "To try it, run `chord local`, and in another terminal `chord put greeting hello`.\n\n" +
+        app_.get_footer());
   }
 
   int Run(int argc, char** argv) {
@@ -109,7 +112,7 @@ class CommandLine {
           return absl::InvalidArgumentError(
               "a local ring has no TLS; drop --tls-dir and CHORD_TLS_DIR, or run chordd itself");
         });
-    AddNumber(local, "--nodes", local_.nodes, 1, 100, "How many");
+    AddNumber(local, "--nodes", local_.nodes, 1, 100, "How many nodes");
     local.add_option("--dir", local_.dir, "Data and logs; the same folder brings its data back")
         ->capture_default_str();
     AddNumber(local, "--port", local_.port, 1, UINT16_MAX, "The first node's port");

@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "fmt/core.h"
+#include "node/server/variables.h"
 
 namespace chord {
 
@@ -22,6 +23,13 @@ absl::StatusOr<Process> Process::Start(const std::vector<std::string>& command,
   argv.reserve(words.size() + 1);
   for (const std::string& word : words) argv.push_back(const_cast<char*>(word.c_str()));
   argv.push_back(nullptr);
+
+  // Settings for this machine's own node must not lead a throwaway one into its ring.
+  std::vector<char*> variables;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    if (!std::string_view(*entry).starts_with(kVariablePrefix)) variables.push_back(*entry);
+  }
+  variables.push_back(nullptr);
 
   constexpr int kAppend = O_WRONLY | O_CREAT | O_APPEND;
   posix_spawn_file_actions_t actions;
@@ -38,7 +46,8 @@ absl::StatusOr<Process> Process::Start(const std::vector<std::string>& command,
   posix_spawnattr_setsigmask(&attributes, &none);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
   pid_t pid = 0;
-  const int error = posix_spawnp(&pid, argv[0], &actions, &attributes, argv.data(), environ);
+  const int error =
+      posix_spawnp(&pid, argv[0], &actions, &attributes, argv.data(), variables.data());
   posix_spawn_file_actions_destroy(&actions);
   posix_spawnattr_destroy(&attributes);
   if (error != 0) {

@@ -13,7 +13,7 @@
 namespace chord {
 
 // A child process. It is only ever signalled by its id while it is unreaped, and the destructor
-// kills it. It also dies with the thread that started it.
+// kills it. It also dies with the thread that started it. It inherits no CHORDD_ variable.
 class Process {
  public:
   struct Files {

@@ -73,10 +73,10 @@ int Main(int argc, char** argv) {
     CLI::App& command = *app.add_subcommand(name, help);
     experiments[&command] = experiment;
     command.option_defaults()->always_capture_default();
-    command.add_option("--nodes", options.nodes)->check(CLI::Range(1, 1'000'000));
+    command.add_option("--nodes", options.nodes, "In the ring")->check(CLI::Range(1, 1'000'000));
     command.add_option("--vnodes", options.vnodes, "Tokens a node")->check(CLI::Range(1, 4096));
-    command.add_option("--seed", options.seed)->transform(Decimal());
-    command.add_flag("--json", json);
+    command.add_option("--seed", options.seed, "Picks ids and keys")->transform(Decimal());
+    command.add_flag("--json", json, "Print JSON");
     return command;
   };
   CLI::App& hops = add("hops", "Path lengths, also after many nodes fail at once", MeasureHops);
@@ -89,13 +89,15 @@ int Main(int argc, char** argv) {
   CLI::App& state =
       add("state", "Routing state and idle messages, with the cache off", MeasureState);
   for (CLI::App* command : {&hops, &churn, &state}) {
-    command->add_option("--successors", options.successors)->check(CLI::Range(1, 256));
+    command->add_option("--successors", options.successors, "Nodes in each successor list")
+        ->check(CLI::Range(1, 256));
     if (command == &state) continue;
     AddRoute(*command, options.route);
-    command->add_option("--lookups", options.lookups)->check(CLI::Range(1, 100'000'000));
+    command->add_option("--lookups", options.lookups, "How many to measure")
+        ->check(CLI::Range(1, 100'000'000));
   }
   add("load", "How evenly keys spread over nodes", MeasureLoad)
-      .add_option("--keys", options.keys)
+      .add_option("--keys", options.keys, "How many to place")
       ->check(CLI::Range(1, 1'000'000'000));
 
   if (const std::optional<int> done = ParseFlags(app, argc, argv)) return *done;
