@@ -103,8 +103,6 @@ RecoveryPlan PlanFrom(const std::vector<v1::NodeReport>& reports,
   const RingMap ring(plan.settings, plan.layout, survivors);
   const Stretches stretches = Overlay(stores);
   for (auto at = stretches.begin(); std::next(at) != stretches.end(); ++at) {
-    std::optional<RecoveryPlan::Revival> revival = ChooseVoters(at->second, ring);
-    if (!revival) continue;
     if (const v1::ArcState* newest = at->second.newest) {
       for (const auto* nodes : {&newest->voters(), &newest->learners()}) {
         for (const uint64_t node : *nodes) {
@@ -112,6 +110,8 @@ RecoveryPlan PlanFrom(const std::vector<v1::NodeReport>& reports,
         }
       }
     }
+    std::optional<RecoveryPlan::Revival> revival = ChooseVoters(at->second, ring);
+    if (!revival) continue;
     const auto add = [&](const Arc& arc) -> v1::ArcState& {
       v1::ArcState& state = plan.revivals.emplace_back(*revival).state;
       state.set_begin(arc.begin);
@@ -175,6 +175,10 @@ absl::StatusOr<RecoveryPlan> CarryOut(const std::vector<v1::NodeReport>& reports
     const auto stores = Send(reports, plan, false, ask);
     if (!stores.ok()) return stores.status();
     const RecoveryPlan earlier = std::exchange(plan, PlanFrom(reports, *stores));
+    // It may be a node that has only just joined.
+    if (!absl::c_includes(earlier.lost_nodes, plan.lost_nodes,
+                          [](auto& a, auto& b) { return a.id() < b.id(); }))
+      break;
     // An arc that is only moving can look lost once, since the answers are not simultaneous.
     if (look == 0 || !SameRevivals(earlier, plan)) continue;
     if (const auto done = Send(reports, plan, true, ask); !done.ok()) return done.status();

@@ -59,6 +59,7 @@ struct ArcCounts {
   size_t short_of_copies = 0;
   size_t moving = 0;
   size_t leftover = 0;
+  std::set<NodeId> strangers;        // Voters that no node can describe.
   std::map<NodeId, size_t> needing;  // Arcs that have no majority without that node.
 };
 
@@ -108,6 +109,12 @@ void CountArcs(const RingMap& ring, const v1::NodeReport& report, ArcCounts& cou
   for (const v1::NodeReport::LedArc& arc : report.led()) {
     NodeList voters;
     for (const uint64_t voter : arc.voters()) voters.push_back(NodeId{voter});
+    absl::c_copy_if(voters, std::inserter(counts.strangers, counts.strangers.end()),
+                    [&](NodeId voter) {
+                      return !ring.members().contains(voter) &&
+                             absl::c_none_of(report.ring().members(),
+                                             [&](auto& m) { return IdOf(m.node()) == voter; });
+                    });
     LimitTolerance(ring, voters, status.tolerance);
     CountNeeds(ring, arc, counts);
     bool in_place = arc.synced();
@@ -152,6 +159,12 @@ ArcCounts CheckArcs(const RingMap& ring, const std::vector<v1::NodeReport>& repo
     covered = std::max(covered, end);
   }
   if (counts.leaderless > 0) LimitTolerance(ring, {}, status.tolerance);
+  for (const NodeId node : counts.strangers) {
+    problems.push_back(
+        fmt::format("node {0} has replicas, but its address is unknown; restart it or, if it is "
+                    "gone for good, run `chord remove {0}`",
+                    Hex(node)));
+  }
   const auto note = [&](size_t count, std::string_view what) {
     if (count > 0) problems.push_back(fmt::format("{} arc(s) {}", count, what));
   };
