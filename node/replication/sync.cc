@@ -171,12 +171,13 @@ bool Sync::Collect(Fragment& fragment, SyncStep& step) {
     return node == context_.self || (reply != step.replies.end() && reply->second);
   };
   const bool overdue = context_.now() >= step.ask_again_at;
+  // Until the arc is settled, only another voter could do better.
   const auto waits = [&](const Progress& member) {
     return member.equal_to < fragment.arc.end && !step.replies.contains(member.node) &&
-           context_.IsUp(member.node);
+           context_.IsUp(member.node) &&
+           (fragment.AllSettled() || fragment.view.HasVoter(member.node));
   };
-  const bool in_the_way = overdue && fragment.AllSettled() &&
-                          step.asks >= kMostAsksWhileOthersWait &&
+  const bool in_the_way = overdue && step.asks >= kMostAsksWhileOthersWait &&
                           absl::c_any_of(fragment.leader()->members, waits);
   const bool enough = fragment.AllSettled()
                           ? absl::c_any_of(step.replies, [](const auto& r) { return r.second; })
