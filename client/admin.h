@@ -49,6 +49,8 @@ class Admin {
   // that the node was lost meanwhile. It takes an Admin of exactly one node.
   absl::Status Leave(bool force, const std::function<void(uint32_t arcs_left)>& on_progress);
 
+  // Whether most voters of each arc serve. If not, removing a node may cost writes.
+  absl::StatusOr<bool> HasEveryMajority();
   // What reviving the arcs that have lost their majority would do. It changes nothing.
   absl::StatusOr<RecoveryPlan> PlanRecovery();
   // Shuts out the plan's lost nodes for good, which may lose acknowledged writes, and returns what

@@ -10,14 +10,7 @@
 namespace chord {
 namespace {
 
-// Giving up a node that still has its data would lose writes for nothing.
 absl::Status CheckSilentNodesAreDown(const Survey& survey) {
-  if (!survey.disk_problems.empty()) {
-    const auto& [address, problem] = *survey.disk_problems.begin();
-    return absl::FailedPreconditionError(
-        fmt::format("the node at {} still runs, but {}. Mend that or, to give it up, stop it",
-                    address, problem));
-  }
   for (const v1::Member& member : MembersOf(survey.reports)) {
     if (member.state() == v1::Member::UP || HasLeft(member.node())) continue;
     for (const v1::NodeReport& report : survey.reports) {
@@ -33,6 +26,14 @@ absl::Status CheckSilentNodesAreDown(const Survey& survey) {
   return absl::OkStatus();
 }
 
+// Giving up a node that still has its data would lose writes for nothing.
+absl::Status CheckNoneAwaitsItsDisk(const Survey& survey) {
+  if (survey.disk_problems.empty()) return absl::OkStatus();
+  const auto& [address, problem] = *survey.disk_problems.begin();
+  return absl::FailedPreconditionError(fmt::format(
+      "the node at {} still runs, but {}. Mend that or, to give it up, stop it", address, problem));
+}
+
 // The nodes that answer, and the way to ask them.
 struct Survivors {
   static absl::StatusOr<Survivors> Find(Endpoints& endpoints, std::chrono::milliseconds timeout) {
@@ -43,7 +44,7 @@ struct Survivors {
       const absl::Status status = CheckSilentNodesAreDown(*survey);
       if (status.ok())
         return Survivors{endpoints, timeout, NodesThatAnswered(*survey, endpoints),
-                         std::move(survey->reports)};
+                         *std::move(survey)};
       if (!absl::IsUnavailable(status) || MonotonicNow() >= deadline) return status;
     }
   }
@@ -68,28 +69,39 @@ struct Survivors {
   Endpoints& endpoints;
   std::chrono::milliseconds timeout;
   std::vector<Descriptor> nodes;
-  std::vector<v1::NodeReport> reports;
+  Survey survey;
 };
 
 }  // namespace
 
+absl::StatusOr<bool> Admin::HasEveryMajority() {
+  const absl::StatusOr<Survivors> survivors = Survivors::Find(*endpoints_, timeout_);
+  if (!survivors.ok()) return survivors.status();
+  const absl::StatusOr<RecoveryPlan> plan =
+      chord::PlanRecovery(survivors->survey.reports, *survivors);
+  if (!plan.ok()) return plan.status();
+  return plan->revivals.empty();
+}
+
 absl::StatusOr<RecoveryPlan> Admin::PlanRecovery() {
   const absl::StatusOr<Survivors> survivors = Survivors::Find(*endpoints_, timeout_);
   if (!survivors.ok()) return survivors.status();
-  return chord::PlanRecovery(survivors->reports, *survivors);
+  if (absl::Status status = CheckNoneAwaitsItsDisk(survivors->survey); !status.ok()) return status;
+  return chord::PlanRecovery(survivors->survey.reports, *survivors);
 }
 
 absl::StatusOr<RecoveryPlan> Admin::Recover(const RecoveryPlan& approved) {
   const absl::StatusOr<Survivors> survivors = Survivors::Find(*endpoints_, timeout_);
   if (!survivors.ok()) return survivors.status();
-  absl::StatusOr<RecoveryPlan> plan = chord::PlanRecovery(survivors->reports, *survivors);
+  if (absl::Status status = CheckNoneAwaitsItsDisk(survivors->survey); !status.ok()) return status;
+  absl::StatusOr<RecoveryPlan> plan = chord::PlanRecovery(survivors->survey.reports, *survivors);
   if (!plan.ok()) return plan;
   if (!absl::c_equal(plan->lost_nodes, approved.lost_nodes,
                      [](auto& a, auto& b) { return a.id() == b.id(); })) {
     return absl::FailedPreconditionError(
         "other nodes are down now than when the plan was made; nothing was changed");
   }
-  plan = CarryOut(survivors->reports, *plan, *survivors);
+  plan = CarryOut(survivors->survey.reports, *plan, *survivors);
   if (plan.ok()) return plan;
   return absl::UnknownError(std::string(plan.status().message()) +
                             "; the recovery may be partly done, and is safe to run again");

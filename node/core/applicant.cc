@@ -22,7 +22,9 @@ Applicant::Applicant(Surroundings& surroundings, const Identity& identity)
     if (!absl::c_linear_search(seeds_, peer)) seeds_.push_back(peer);
   }
   std::erase(seeds_, surroundings.options.address);
-  Explain(seeds_.empty()
+  Explain(surroundings.options.replaces != NodeId::kNone
+              ? "this node's data is damaged: waiting for its peers to rebuild it"
+          : seeds_.empty()
               ? "this node has no ring yet: found one with `chord init`, or restart it with --join"
               : fmt::format("this node has no ring yet: waiting to join through {}, or for "
                             "`chord init`",
@@ -37,6 +39,11 @@ void Applicant::Explain(const std::string& reason) {
 void Applicant::Init(const v1::InitRequest& request, InitDone done) {
   if (founding_ || entry_) {
     return done(absl::FailedPreconditionError("this node is already founding or joining a ring"));
+  }
+  if (surroundings_.options.replaces != NodeId::kNone) {
+    return done(absl::FailedPreconditionError(
+        "this node's data is damaged, and it is waiting to be rebuilt by its ring; to found an "
+        "empty one instead, move its data directory away"));
   }
   v1::RingSettings ring = request.settings();
   ring.set_uid(surroundings_.random.NonZero());

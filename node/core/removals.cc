@@ -9,8 +9,8 @@ constexpr std::string_view kName = "removed";
 
 absl::Status RemovedError() {
   return absl::NotFoundError(
-      "this node was removed from its ring, and serves nothing; to join again, empty the data "
-      "directory");
+      "this node was removed from its ring, and serves nothing; to join again, move the data "
+      "directory away");
 }
 
 Removals::Removals(Surroundings& surroundings, Identity& identity, Router& router)

@@ -13,12 +13,14 @@ namespace {
 NodeId ReporterOf(const v1::NodeReport& report) { return NodeId{report.ring().node_id()}; }
 
 void CheckNodes(const RingMap& ring, const std::map<std::string, std::string>& disk_problems,
-                std::vector<std::string>& problems) {
+                bool all_arcs_led, std::vector<std::string>& problems) {
   for (const auto& [id, member] : ring.members()) {
     const std::string name = NameOf(member.node());
     if (const auto disk = disk_problems.find(member.node().address());
         disk != disk_problems.end()) {
       problems.push_back(name + " doesn't serve: " + disk->second);
+    } else if (member.state() == v1::Member::DOWN && !all_arcs_led) {
+      problems.push_back(name + " is down; restart it");
     } else if (member.state() == v1::Member::DOWN) {
       problems.push_back(
           fmt::format("{} is down; restart it or, if it is gone for good, run `chord remove {}`. "
@@ -176,7 +178,7 @@ ArcCounts CheckArcs(const RingMap& ring, const std::vector<v1::NodeReport>& repo
            std::string(
                absl::c_count_if(ring.members(), [&](auto& m) { return ring.IsUp(m.first); }) <
                        ring.settings().replicas()
-                   ? "; too few nodes are up to rebuild it, so restart that one or add another"
+                   ? "; too few nodes are up to rebuild it, so bring that one back or add another"
                    : ""));
   note(counts.moving, status.layout.handover_paused()
                           ? "are to be moved, but handover is paused; run `chord handover resume`"
@@ -272,8 +274,10 @@ RingStatus Assess(const std::vector<v1::NodeReport>& reports,
                   const std::map<std::string, std::string>& disk_problems_by_address) {
   RingStatus status{.settings = reports.front().ring().settings(), .layout = NewestLayout(reports)};
   const RingMap ring(status.settings, status.layout, MembersOf(reports));
-  CheckNodes(ring, disk_problems_by_address, status.problems);
   const ArcCounts counts = CheckArcs(ring, reports, status);
+  std::vector<std::string> of_nodes;
+  CheckNodes(ring, disk_problems_by_address, counts.leaderless == 0, of_nodes);
+  status.problems.insert(status.problems.begin(), of_nodes.begin(), of_nodes.end());
   CheckLayout(ring, reports, status);
   status.hot_keys = HottestKeys(reports);
 

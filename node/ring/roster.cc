@@ -146,10 +146,14 @@ bool Roster::Strike(NodeId node) {
 
 absl::Status Roster::Succeed(NodeId former, const Descriptor& node) {
   const Descriptor* entry = Find(former);
-  if (Find(IdOf(node)) != nullptr) return absl::OkStatus();
+  if (former == NodeId::kNone || Find(IdOf(node)) != nullptr) return absl::OkStatus();
   if (entry != nullptr ? HasLeft(*entry) : absl::c_linear_search(layout_.removed(), Raw(former)))
     return absl::NotFoundError("the node that it replaces has left the ring");
-  if (entry == nullptr) return absl::OkStatus();
+  if (entry == nullptr) {
+    return absl::FailedPreconditionError(
+        "it is not the ring of this node's damaged data; to join it all the same, move the data "
+        "directory away");
+  }
   Descriptor heir = node;
   *heir.mutable_tokens() = entry->tokens();
   heir.set_explicit_tokens(entry->explicit_tokens());

@@ -203,13 +203,21 @@ void PrepareProcess() {
   spdlog::set_pattern("%Y-%m-%d %T.%e %^%l%$: %v");
 }
 
+constexpr const char* kStartedOver = "CHORD_STARTED_OVER";
+
 // Replaces this process, which keeps its id, with a fresh one. Returns only if it can't.
 absl::Status StartOver(const absl::Status& why, char** argv) {
   spdlog::warn("{}; starting over", std::string(why.message()));
   // So that a fault which comes back at once doesn't keep the peers busy.
   std::this_thread::sleep_for(std::chrono::milliseconds(500));
   close_range(STDERR_FILENO + 1, UINT_MAX, CLOSE_RANGE_CLOEXEC);
-  execv("/proc/self/exe", argv);
+  std::string mark = fmt::format("{}=1", kStartedOver);
+  std::vector<char*> variables;
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    if (*variable != mark) variables.push_back(*variable);
+  }
+  variables.insert(variables.end(), {mark.data(), nullptr});
+  execve("/proc/self/exe", argv, variables.data());
   return absl::InternalError("can't start over: " + std::generic_category().message(errno));
 }
 
@@ -244,7 +252,10 @@ int Main(int argc, char** argv) {
 }  // namespace chord
 
 int main(int argc, char** argv) {
-  const int status = chord::Main(argc, argv);
+  const bool started_over = std::getenv(chord::kStartedOver) != nullptr;
+  int status = chord::Main(argc, argv);
+  // Its settings were good once, and may only be half written, so a supervisor should try again.
+  if (started_over && status == chord::kUsageExitStatus) status = chord::kRefusedExitStatus;
   static_cast<void>(std::fflush(nullptr));
   std::_Exit(status);
 }

@@ -64,10 +64,11 @@ class Server final : public Environment {
 
   absl::Status Run() {
     NodeOptions node_options = options_.node;
+    const Time began = MonotonicNow();
     absl::Status opened = ResumeRebuild(options_.data_dir, node_options);
     if (opened.ok()) opened = OpenStore();
     if (absl::IsResourceExhausted(opened)) {
-      AwaitDisk(opened);
+      AwaitDisk(opened, MonotonicNow() - began);
     } else if (!opened.ok()) {
       return MendIfDamaged(opened);
     }
@@ -149,6 +150,8 @@ class Server final : public Environment {
         .on_failure =
             [this](const absl::Status& status) {
               Halt(absl::IsDataLoss(status) ? status : absl::AbortedError(status.message()));
+              // Closing it would wait for a disk that may hang. Starting over is like a crash.
+              if (!absl::IsDataLoss(status)) std::ignore = store_.release();
             },
         .on_rest = ReleaseFreeMemory,
     });
@@ -157,14 +160,16 @@ class Server final : public Environment {
     return absl::OkStatus();
   }
 
-  // Meanwhile there is no node, and the ports only say why.
-  void AwaitDisk(const absl::Status& problem) {
+  // Meanwhile there is no node, and the ports only say why. There may be room for the check but not
+  // for the store, so the longer that took to fail, the longer this waits.
+  void AwaitDisk(const absl::Status& problem, Duration wasted) {
     host_.why_halted = fmt::format("{} ({}); it will resume by itself once there is room",
                                    kDiskProblemPrefix, std::string(problem.message()));
     spdlog::error("this node doesn't serve: {}", host_.why_halted);
     Halt(absl::AbortedError("the disk takes writes again"));
     awaiting_disk_ = true;
-    std::thread([this] {
+    std::thread([this, wasted] {
+      std::this_thread::sleep_for(std::min<Duration>(10 * wasted, std::chrono::minutes(1)));
       do {
         std::this_thread::sleep_for(kCheckDiskEvery);
       } while (absl::IsResourceExhausted(CheckDisk(options_.data_dir)));

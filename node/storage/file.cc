@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <system_error>
 
+#include "absl/algorithm/container.h"
 #include "fmt/core.h"
 
 namespace chord {
@@ -82,8 +83,7 @@ bool File::TryLock() { return ::flock(fd_, LOCK_EX | LOCK_NB) == 0; }
 
 absl::Status File::Error(std::string_view action) const {
   const int cause = errno;
-  const bool disk =
-      cause == ENOSPC || cause == EDQUOT || cause == EFBIG || cause == EIO || cause == EROFS;
+  const bool disk = absl::c_linear_search(kDiskErrors, cause);
   return {disk ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kInternal,
           fmt::format("can't {} {}: {}", action, path_.string(),
                       std::generic_category().message(cause))};

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <cerrno>
 #include <filesystem>
 #include <string>
 #include <string_view>
@@ -13,6 +15,9 @@
   if (absl::Status failure = (expression); !failure.ok()) return failure
 
 namespace chord {
+
+// The disk is full or failing.
+inline constexpr std::array kDiskErrors = {ENOSPC, EDQUOT, EFBIG, EIO, EROFS};
 
 // An open file or directory. Errors name the path, and are ResourceExhausted if the disk is full or
 // failing.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "fmt/core.h"
+#include "node/storage/file.h"
 #include "rocksdb/cache.h"
 #include "rocksdb/db.h"
 #include "rocksdb/filter_policy.h"
@@ -24,7 +25,12 @@ absl::Status Convert(const rocksdb::Status& status) {
   if (status.IsCorruption()) {
     return absl::DataLossError("the table is damaged: " + status.ToString());
   }
-  return {status.IsNoSpace() ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kInternal,
+  // RocksDB keeps only the text of most causes.
+  const bool disk = absl::c_any_of(kDiskErrors, [text = status.ToString()](int cause) {
+    return text.ends_with(std::generic_category().message(cause));
+  });
+  return {disk || status.IsNoSpace() ? absl::StatusCode::kResourceExhausted
+                                     : absl::StatusCode::kInternal,
           "the table failed: " + status.ToString()};
 }
 

@@ -1,12 +1,15 @@
 """What an operator does when nodes and disks fail, on real processes."""
 
+import contextlib
 import json
+import os
 import resource
 import shutil
 import signal
 import subprocess
 
-from ring import BUILD, RingTest, eventually
+from http_ring import fetch
+from ring import BUILD, HOST, PORTS, RingTest, eventually
 
 KEYS = [f"key {i}" for i in range(600)]
 
@@ -60,7 +63,7 @@ class Remove(RepairTest):
         self.expect(3, "leave", "remove", victim_id)
         self.expect(2, "no node", "remove", "1234")
         self.lose(victim)
-        self.expect(1, f"chord remove {victim_id}", "status")
+        eventually(lambda: f"chord remove {victim_id}" in self.expect(1, "is down", "status"))
         self.expect(0, "removed", "remove", victim_id)
         self.wait()
         self.assertEqual([node["replica_keys"] for node in self.status()["nodes"]], [len(KEYS)] * 3)
@@ -163,6 +166,9 @@ class Disks(RepairTest):
         self.fill_disk(victim)
         self.assertEqual(set(self.connect().pipeline([("INCR", f"n{i}") for i in range(100)])), {1})
         self.expect(3, "still runs", "recover")
+        self.nodes[1].stop()
+        self.expect(3, "lost their majority", "remove", victim_id, "--force")
+        self.nodes[1].start()
 
         self.limit_files(victim, resource.RLIM_INFINITY)
         self.wait()
@@ -172,6 +178,47 @@ class Disks(RepairTest):
 
         self.fill_disk(victim)
         self.assertEqual(victim.stop(signal.SIGTERM), 0)
+
+    def test_it_also_waits_with_room_for_a_probe_but_not_for_its_store(self):
+        port = next(PORTS)
+        self.form_ring(1, "--http-listen", f"{HOST}:{port}")
+        node = self.nodes[0]
+        writes = [("SET", f"big{i}", os.urandom(1 << 20)) for i in range(12)]
+        self.assertEqual(set(self.connect().pipeline(writes)), {"OK"})
+        node.stop()
+        node.command = ["prlimit", f"--fsize={9 << 20}:unlimited", *node.command]
+        node.start()
+
+        def says(path, text):
+            with contextlib.suppress(OSError):  # It starts over now and then.
+                return text in fetch(port, path).text
+
+        eventually(lambda: says("/healthz", "the table failed"))
+        eventually(lambda: says("/metrics", "chord_disk_available_bytes"))
+        self.limit_files(node, resource.RLIM_INFINITY)
+        self.wait()
+        self.assertEqual(self.connect()("GET", "big11"), writes[11][2])
+
+    def test_settings_that_are_bad_when_it_starts_over_dont_stop_a_supervisor(self):
+        password = self.folder / "password"
+        password.write_text("secret")
+        self.form_ring(1, "--password-file", password)
+        node = self.nodes[0]
+        password.write_text("")
+        self.limit_files(node, 20000)
+        self.try_chord("put", "filler", "x" * 30000, "--timeout", "1s")
+        self.assertEqual(node.process.wait(60), 3)
+        password.write_text("secret")
+        node.start()
+
+    def test_nodes_that_are_all_damaged_found_no_empty_ring(self):
+        self.form_loaded_ring(2)
+        for node in self.nodes:
+            node.stop()
+        for node in self.nodes:
+            shutil.rmtree(self.data_dir(node) / "journal")
+            node.start()
+        self.expect(3, "data is damaged", "init", "--force")
 
     def damage_table(self, node):
         """In the middle of a file, where opening it doesn't look."""

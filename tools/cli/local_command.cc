@@ -117,14 +117,14 @@ class LocalRing {
     return Process::Start(command, {.output = LogOf(index), .errors = LogOf(index)});
   }
 
-  // A node that left last time holds no data, and is replaced by a new one.
+  // A node that left or was removed is replaced by a new one. Its folder may still hold data.
   absl::Status CheckNodes() {
     for (size_t i = 0; i < nodes_.size(); ++i) {
       const std::optional<int> exit_status = nodes_[i].Poll();
       if (!exit_status) continue;
       if (*exit_status != kHasLeftExitStatus) return absl::FailedPreconditionError(Obituary(i));
       std::error_code ignored;  // The node will refuse the directory again.
-      fs::remove_all(DirOf(i), ignored);
+      fs::rename(DirOf(i), DirOf(i).concat(fmt::format(".gone-{}", std::time(nullptr))), ignored);
       absl::StatusOr<Process> node = StartNode(i);
       if (!node.ok()) return node.status();
       nodes_[i] = std::move(*node);

@@ -145,9 +145,9 @@ absl::Status Remove(const GlobalFlags& global, NodeId id, bool force) {
         fmt::format("node {} is up; to retire it, run `chord --node {} leave`", Hex(id),
                     node->member.node().address()));
   }
-  const absl::StatusOr<RecoveryPlan> plan = admin.PlanRecovery();
-  if (!plan.ok() && !absl::IsFailedPrecondition(plan.status())) return plan.status();
-  if (plan.ok() && !plan->revivals.empty()) {
+  const absl::StatusOr<bool> whole = admin.HasEveryMajority();
+  if (!whole.ok()) return whole.status();
+  if (!*whole) {
     return absl::FailedPreconditionError(
         "some arcs have lost their majority, and a removed node could never give it back. Restart "
         "the nodes "

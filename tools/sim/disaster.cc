@@ -88,7 +88,12 @@ void StageDisaster(Cluster& cluster, Nemesis& nemesis) {
 
   const std::map<Position, std::string> kept = ValuesOfVoters(cluster);
   if (random.Chance(0.3)) Recover(cluster, 0.5).IgnoreError();
-  const absl::StatusOr<RecoveryPlan> plan = Recover(cluster, 1);
+  absl::StatusOr<RecoveryPlan> plan = Recover(cluster, 1);
+  // A joiner that gets in meanwhile makes it stop, and ask to be run again.
+  if (!plan.ok()) {
+    cluster.scheduler.RunFor(seconds(1));
+    plan = Recover(cluster, 1);
+  }
   if (!plan.ok()) return cluster.Fail("the recovery failed: " + plan.status().ToString());
   for (Machine* machine : doomed) {
     if (absl::c_any_of(plan->lost_nodes, [&](auto& node) { return IdOf(node) == machine->id(); }))

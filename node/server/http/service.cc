@@ -113,8 +113,9 @@ class Service {
           const absl::StatusOr<Member*> member = host_.Serving();
           reply(member.ok() ? MemberSample::Of(**member) : Sample());
         });
-    if (!sample.ok()) return Response::Failure(sample.status());
-    return {.body = Metrics(*sample, data_dir_),
+    // A node that waits for its disk still has that to report.
+    if (!sample.ok() && !host_.halted) return Response::Failure(sample.status());
+    return {.body = Metrics(sample.value_or(Sample()), data_dir_),
             .type = "text/plain; version=0.0.4; charset=utf-8"};
   }
 
