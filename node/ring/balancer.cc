@@ -2,8 +2,10 @@
 
 #include <array>
 #include <cmath>
+#include <optional>
 #include <tuple>
 
+#include "absl/functional/function_ref.h"
 #include "node/ring/token_model.h"
 
 namespace chord {
@@ -114,6 +116,12 @@ JoinSearch::Harm Attempt(TokenModel& model, uint64_t attempt, uint32_t index, si
   Refine(model, index, attempt % 3 != 1);
   if (!model.frozen() && attempt % 4 != 3) Squeeze(model, index);
   Finish(model, attempt % 6 < 3 ? kJoinAllowance * model.ShareOf(index).copies : 0);
+  // Levelling overshoots, which is welcome unless it moves too much.
+  if (attempt % 2 == 1) {
+    model.TakeBackSlides(index, kFarTooMuch);
+    model.ReckonWithinZones();
+    model.Aim(0, 1);
+  }
   return {model.Excess(kPromised).first > 0,
           model.MovedSince(before) / model.ShareOf(index).copies};
 }
@@ -128,7 +136,7 @@ TokenModel::Tactics TacticsOf(uint64_t attempt) {
 }
 
 // Elsewhere the bounds may be out of reach, and a long search would only delay the join.
-bool IsFineGrained(const BalancedRing& ring, size_t new_tokens) {
+bool IsFineGrained(const BalancedRing& ring, size_t new_tokens = SIZE_MAX) {
   constexpr size_t kFewestTokens = 64;
   constexpr size_t kFewestBucketsANode = 256;
   constexpr int kFewestBits = 32;
@@ -138,6 +146,23 @@ bool IsFineGrained(const BalancedRing& ring, size_t new_tokens) {
            return node->tokens().empty() ||
                   static_cast<size_t>(node->tokens_size()) >= kFewestTokens;
          });
+}
+
+// Tries other tactics if the plain ones leave a node too full, for as long as one turn allows.
+void Rebalance(const BalancedRing& ring, const Descriptor* resized, size_t tokens,
+               absl::FunctionRef<void(TokenModel&)> balance) {
+  std::optional<TokenModel> best;
+  for (uint64_t attempt = 0, work = 0; attempt < kJoinAttempts && work < 2 * kMostWorkAtOnce;
+       ++attempt) {
+    TokenModel model(ring, resized, tokens,
+                     attempt == 0 ? TokenModel::Tactics() : TacticsOf(attempt));
+    balance(model);
+    work += model.work();
+    if (!best || model.Excess(kPromised).first < best->Excess(kPromised).first)
+      best.emplace(std::move(model));
+    if (best->Excess(kPromised).first <= 0 || best->frozen() || !IsFineGrained(ring)) break;
+  }
+  best->Store();
 }
 
 uint32_t IndexOf(const BalancedRing& ring, const Descriptor& node) {
@@ -174,20 +199,20 @@ bool PlaceNewNode(const BalancedRing& ring, Descriptor& node, size_t tokens, Joi
 }
 
 void ResizeNode(const BalancedRing& ring, Descriptor& node, size_t tokens) {
-  TokenModel model(ring, &node, tokens, {});
-  Resize(model, IndexOf(ring, node), tokens);
-  Finish(model, 1);
-  model.Store();
+  Rebalance(ring, &node, tokens, [&](TokenModel& model) {
+    Resize(model, IndexOf(ring, node), tokens);
+    Finish(model, 1);
+  });
 }
 
 void LevelRing(const BalancedRing& ring) {
   if (ring.nodes.empty()) return;
-  TokenModel model(ring, nullptr, 0, {});
-  for (int pass = 0; pass < 8 && !model.frozen() && model.OverloadsAnHeir(); ++pass)
-    model.SlideAll();
-  Level(model, kTooMuch, kEnough, 1);
-  Enforce(model);
-  model.Store();
+  Rebalance(ring, nullptr, 0, [](TokenModel& model) {
+    for (int pass = 0; pass < 8 && !model.frozen() && model.OverloadsAnHeir(); ++pass)
+      model.SlideAll();
+    Level(model, kTooMuch, kEnough, 1);
+    Enforce(model);
+  });
 }
 
 }  // namespace chord

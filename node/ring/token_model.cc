@@ -207,11 +207,7 @@ void TokenModel::Slide(uint32_t index) {
   Spot& spot = spots_[index];
   const Spot& next = spots_[spot.next];
   if (spot.voters == next.voters) return;
-  const auto consider = [&] {
-    Consider(next.voters, &Measure::slope, -1);
-    Consider(spot.voters, &Measure::slope, 1);
-  };
-  consider();
+  ConsiderSlide(spot);
   const Id from = spots_[spot.previous].id;
   const double length = Length(spot);
   const double wanted =
@@ -222,9 +218,30 @@ void TokenModel::Slide(uint32_t index) {
   if (Conclude(change, false) >= 0 || std::abs(change) < (length + Length(next)) / 200 ||
       ring_.reserved.contains(id))
     return;
-  consider();
-  Conclude(change, true);
+  SlideTo(spot, id);
+}
+
+void TokenModel::ConsiderSlide(const Spot& spot) {
+  Consider(spots_[spot.next].voters, &Measure::slope, -1);
+  Consider(spot.voters, &Measure::slope, 1);
+}
+
+void TokenModel::SlideTo(Spot& spot, Id id) {
+  ConsiderSlide(spot);
+  Conclude(ruler_.Length(spots_[spot.previous].id, id) - Length(spot), true);
   spot.id = id;
+}
+
+void TokenModel::TakeBackSlides(uint32_t node, Load limit) {
+  for (Spot& spot : spots_) {
+    if (spot.node == kRemoved || spot.node == node || spot.id == spot.first_id) continue;
+    const Id from = spots_[spot.previous].id;
+    const uint64_t way = ring_.space.Distance(from, spot.first_id);
+    if (way == 0 || way >= ring_.space.Distance(from, spots_[spot.next].id)) continue;
+    const Id slid_to = spot.id;
+    SlideTo(spot, spot.first_id);
+    if (Excess(limit).first > 0) SlideTo(spot, slid_to);
+  }
 }
 
 void TokenModel::Relieve(uint32_t node, uint32_t own) {
@@ -290,7 +307,7 @@ double TokenModel::Length(const Spot& spot) const {
 uint32_t TokenModel::Link(Id id, uint32_t node, uint32_t after) {
   const auto index = static_cast<uint32_t>(spots_.size());
   const uint32_t next = spots_.empty() ? 0 : spots_[after].next;
-  spots_.push_back({.id = id, .node = node, .previous = after, .next = next});
+  spots_.push_back({.id = id, .first_id = id, .node = node, .previous = after, .next = next});
   spots_[after].next = spots_[next].previous = index;
   tokens_of_[node].push_back(index);
   return index;

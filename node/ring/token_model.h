@@ -64,6 +64,9 @@ class TokenModel {
   // Slides the tokens at the ends of what the node leads and holds through one of its own.
   void Relieve(uint32_t node, uint32_t own);
 
+  // Slides the tokens of all but this node back to where they were, as far as the limit allows.
+  void TakeBackSlides(uint32_t node, Load limit);
+
   // Each arc's end and voters, in order.
   Table Snapshot() const;
   // The copies that nodes hold now and didn't then.
@@ -77,6 +80,7 @@ class TokenModel {
   // A token, and the arc that ends at it.
   struct Spot {
     Id id = 0;
+    Id first_id = 0;
     uint32_t node = 0;
     uint32_t previous = 0;
     uint32_t next = 0;
@@ -116,6 +120,9 @@ class TokenModel {
   // The nearest id to `offset` into the arc that nobody holds.
   std::optional<Id> FreeId(const Spot& spot, double offset) const;
   Voters ConsiderToken(const Spot& spot, uint32_t node, bool apply);
+  void ConsiderSlide(const Spot& spot);
+  // To an id between its neighbours.
+  void SlideTo(Spot& spot, Id id);
   // One of the arcs that the node holds.
   uint32_t Near(uint32_t node);
   // What giving the arc these voters adds to the error. They must not be another arc's own list.

@@ -214,15 +214,21 @@ TEST_F(Placement, JoinsMoveLittleBesideAZoneWhoseHeaviestNodeHoldsNearlyEveryKey
 
 // The next two take minutes, so tools/soak.sh runs them.
 TEST_F(Placement, DISABLED_ManyRingsOfMixedWeightsAndZones) {
+  std::vector<double> beyond_bound;
   for (int ring = 0; ring < 200; ++ring) {
     Reset();
     const int zones = ring % 5;
     for (int i = 0; i < 12; ++i) {
       const uint32_t tokens = 64 << random_.Below(ring % 2 == 0 ? 3 : 4);
-      Join(tokens, zones == 0 ? "" : std::to_string(random_.Below(zones)));
+      const double moved =
+          MovedByJoin(tokens, zones == 0 ? "" : std::to_string(random_.Below(zones)));
+      if (moved > 1.1) beyond_bound.push_back(moved);
     }
     LeaveDownTo(3);
   }
+  // The one exception that docs/placement.md gives.
+  EXPECT_LE(beyond_bound.size(), 1U);
+  EXPECT_THAT(beyond_bound, testing::Each(testing::Lt(1.12)));
 }
 
 TEST_F(Placement, DISABLED_AThousandNodesOfMixedWeights) {
