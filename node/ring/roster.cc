@@ -192,10 +192,16 @@ void Roster::Restore(const Descriptor& node) {
     return;
   absl::flat_hash_set<Id> taken;
   for (const Descriptor& other : nodes_) taken.insert(other.tokens().begin(), other.tokens().end());
-  auto& tokens = *(*nodes_.Add() = node).mutable_tokens();
-  tokens.erase(
-      std::remove_if(tokens.begin(), tokens.end(), [&](Id id) { return taken.contains(id); }),
-      tokens.end());
+  Descriptor& entry = *nodes_.Add() = node;
+  entry.clear_tokens();
+  // Its tokens may have been given away while it wasn't listed.
+  const IdSpace space = SpaceOf(ring_);
+  for (Id token : node.tokens()) {
+    if (taken.size() > space.max()) break;
+    while (!taken.insert(token).second) token = space.Add(token, 1);
+    entry.add_tokens(token);
+  }
+  absl::c_sort(*entry.mutable_tokens());
 }
 
 absl::Status Roster::StartLeave(NodeId node, bool force) {

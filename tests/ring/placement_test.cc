@@ -159,6 +159,16 @@ TEST_F(Placement, ANodeThatWasDeadIsLevelledBackIn) {
   });
 }
 
+TEST_F(Placement, ARestoredNodeWhoseOnlyTokenWasGivenAwayGetsTheNext) {
+  Descriptor node;
+  node.set_id(1);
+  node.add_tokens(UINT64_MAX);
+  ASSERT_TRUE(ring_.roster().Join(node, 1).ok());
+  node.set_id(2);
+  ring_.roster().Restore(node);
+  EXPECT_THAT(ring_.roster().Find(NodeId{2})->tokens(), testing::ElementsAre(0));
+}
+
 TEST_F(Placement, BucketsAreCountedWhole) {
   ring_.settings.set_partitioner("buckets:1024");
   for (int i = 0; i < 10; ++i) Join(128);
