@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The checks that are too long for CI: about an hour and a half on two cores.
+# The checks that are too long for CI: about two and a half hours.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
