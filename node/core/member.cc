@@ -103,7 +103,8 @@ void Member::Receive(const peer::Packet& packet) {
     HandleChanges();
   }
   if (verdict != Sessions::Verdict::kDeliver) return;
-  if (packet.has_replication()) {
+  // Once it has left, a leader that has yet to hear must not make it a voter.
+  if (packet.has_replication() && !has_left()) {
     work_done_ += packet.replication().comparisons_size() + packet.replication().drops_size();
     replicator_.Receive(from, packet.replication());
   }

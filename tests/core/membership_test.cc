@@ -77,6 +77,32 @@ TEST_F(NodeScenario, ADelayedApplicationCantRegisterANodeThatHasLeft) {
   EXPECT_THAT(last_leave.ToString(), testing::HasSubstr("the last node"));
 }
 
+TEST_F(NodeScenario, ANodeThatIsSayingItsLastGoodbyeJoinsNoView) {
+  FormRing(4);
+  Machine& leaver = cluster_.machines[3];
+  peer::Packet late;
+  cluster_.network.filter = [&](size_t from, size_t to, const peer::Packet& packet) {
+    if (from == 0 && to == leaver.index()) late = packet;
+    return Duration();
+  };
+  leaver.Later({}, [&] { leaver.member()->Leave(false, [](const auto&) {}); });
+  ASSERT_TRUE(
+      cluster_.scheduler.RunUntil(seconds(20), [&] { return leaver.member()->has_left(); }));
+  cluster_.network.filter = [](auto&&...) { return Duration(); };
+
+  // From a leader that hasn't heard of the leave.
+  late.set_serial(late.serial() + 1000);
+  late.clear_replication();
+  peer::Claim& claim = *late.mutable_replication()->mutable_append()->add_claims();
+  const View view{
+      .voters = {cluster_.machines[0].id()}, .learners = {leaver.id()}, .stamp = Stamp(1000, 1)};
+  Encode(Arc::WholeRing(), claim.mutable_arc());
+  Encode(view, claim.mutable_view());
+  claim.set_stamp(view.stamp.raw());
+  leaver.node()->Receive(late);
+  EXPECT_EQ(leaver.member()->LeaveProgress().arcs_left(), 0U);
+}
+
 TEST_F(NodeScenario, AnOrderedRingStaysSettledWhileItsRouteCachesTurnOver) {
   options_.tokens.count = 1;
   options_.routing = {.successors = 1, .route_cache = 0};
