@@ -1,6 +1,7 @@
 #include "client/connection.h"
 
 #include "fmt/core.h"
+#include "node/rpc/plain.h"
 
 namespace chord {
 namespace {
@@ -59,6 +60,13 @@ size_t EncodeWithFollowers(OpRef first, v1::Operation& operation) {
   return bytes;
 }
 
+bool IsPlain(OpRef ref) {
+  const Op& op = ref.op();
+  return op.kind <= Op::Kind::kPut && op.condition == Op::Condition::kNone &&
+         op.expiry == Op::Expiry::kNever && !op.stale && op.value.size() < kLargestReusedValue &&
+         ref.next().call == nullptr;
+}
+
 absl::Status StatusOf(const v1::OperationResult& reply) {
   switch (reply.code()) {
     case v1::OperationResult::OK:
@@ -100,6 +108,7 @@ Connection::Connection(Owner& owner, Dialer& dialer, grpc::CompletionQueue& queu
   on_accepted_ = [this](bool ok) {
     if (!ok || state_ != State::kOpening) return OnRead(false);
     state_ = State::kOpen;
+    takes_plain_ = context_->GetServerInitialMetadata().contains(kPlainMetadata);
     failure_ = absl::OkStatus();
     stream_->Read(&response_, &on_read_);
   };
@@ -142,7 +151,10 @@ void Connection::Flush() {
   const Time deadline = queued_.front().call->deadline;
   const Duration left = std::max<Duration>(deadline - now, {});
   const Duration slack = left - LessReturnTrip(left);
-  request_.Clear();
+  // Clear would free the columns.
+  request_.clear_operations();
+  if (request_.has_gets()) request_.mutable_gets()->Clear();
+  if (request_.has_puts()) request_.mutable_puts()->Clear();
   request_.set_timeout_ms(std::max<int64_t>(Millis(left - slack), 1));
   request_.set_ring_uid(ring_uid_);
   request_.set_node_id(Raw(node_));
@@ -152,9 +164,7 @@ void Connection::Flush() {
        queued_.pop_front()) {
     const OpRef ref = queued_.front();
     if (std::chrono::abs(ref.call->deadline - deadline) > slack / 2) break;
-    v1::Operation& operation = *request_.add_operations();
-    operation.set_id(first_id_ + sent_.size());
-    const size_t size = EncodeWithFollowers(ref, operation);
+    const size_t size = Add(ref, first_id_ + sent_.size());
     bytes += size;
     reusable = reusable && size < kLargestReusedValue;
     sent_.push_back(ref);
@@ -165,6 +175,21 @@ void Connection::Flush() {
   if (!reusable) request_ = {};
 }
 
+size_t Connection::Add(OpRef ref, uint64_t id) {
+  if (!takes_plain_ || !IsPlain(ref)) {
+    v1::Operation& operation = *request_.add_operations();
+    operation.set_id(id);
+    return EncodeWithFollowers(ref, operation);
+  }
+  const Op& op = ref.op();
+  if (op.kind == Op::Kind::kGet) {
+    AddGet(*request_.mutable_gets(), id, op.key);
+  } else {
+    AddPut(*request_.mutable_puts(), id, op.key, op.value);
+  }
+  return op.key.size() + op.value.size();
+}
+
 void Connection::OnRead(bool ok) {
   if (!ok) {
     reading_ = false;
@@ -172,15 +197,29 @@ void Connection::OnRead(bool ok) {
   }
   waiting_since_ = MonotonicNow();
   for (v1::OperationResult& reply : *response_.mutable_results()) OnResult(reply);
+  ForEachResult(response_.plain(), [this](uint64_t id, uint64_t revision, std::string_view value) {
+    const OpRef op = TakeSent(id);
+    if (op.call == nullptr) return;
+    OpResult& result = op.result();
+    if (!result.status.ok()) result = {};  // From an earlier attempt.
+    result.value = std::string(value);
+    result.revision = revision;
+    owner_.Finish(op, op);
+  });
   for (; !sent_.empty() && sent_.front().call == nullptr; ++first_id_) sent_.pop_front();
   stream_->Read(&response_, &on_read_);
 }
 
-void Connection::OnResult(v1::OperationResult& reply) {
-  const uint64_t index = reply.id() - first_id_;
-  if (index >= sent_.size() || sent_[index].call == nullptr) return;
-  const OpRef op = std::exchange(sent_[index], {});
+OpRef Connection::TakeSent(uint64_t id) {
+  const uint64_t index = id - first_id_;
+  if (index >= sent_.size() || sent_[index].call == nullptr) return {};
   --unanswered_;
+  return std::exchange(sent_[index], {});
+}
+
+void Connection::OnResult(v1::OperationResult& reply) {
+  const OpRef op = TakeSent(reply.id());
+  if (op.call == nullptr) return;
   OpResult& result = op.result();
   Decode(reply, result);
   const bool refused = absl::IsUnavailable(result.status);

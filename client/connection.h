@@ -54,7 +54,11 @@ class Connection {
   enum class State { kClosed, kOpening, kOpen, kClosing };
 
   void Open();
+  // Returns the bytes that it takes in `request_`.
+  size_t Add(OpRef ref, uint64_t id);
   void OnRead(bool ok);
+  // Null if it has been answered, or given up on.
+  OpRef TakeSent(uint64_t id);
   void OnResult(v1::OperationResult& reply);
   void Close();
   void OnFinished();
@@ -73,6 +77,7 @@ class Connection {
   absl::Status failure_;
 
   State state_ = State::kClosed;
+  bool takes_plain_ = false;
   bool writing_ = false;
   bool reading_ = false;
   Time avoid_until_;

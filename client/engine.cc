@@ -16,7 +16,6 @@ constexpr milliseconds kPatience{700};
 constexpr milliseconds kFetchGap{50};
 constexpr milliseconds kFetchTimeout{1000};
 constexpr size_t kMaxUnfinishedOps = 1 << 20;
-constexpr size_t kLargeBatchPerNode = 48;
 constexpr size_t kEntriesTriedAtOnce = 3;
 
 // Links each operation to the next on its key, and returns those that wait for none.
@@ -30,12 +29,13 @@ std::vector<uint32_t> ChainByKey(Call& call) {
                        });
   absl::flat_hash_map<std::string_view, uint32_t> last(ordered ? 2 * call.ops.size() : 0);
   for (uint32_t i = 0; i < call.ops.size(); ++i) {
-    call.results[i].status = CheckSizes(call.ops[i].key, call.ops[i].value);
-    call.results[i].status.Update(CheckSizes({}, call.ops[i].expected));
+    const Op& op = call.ops[i];
+    call.results[i].status =
+        CheckSizes(op.key, op.value.size() > op.expected.size() ? op.value : op.expected);
     if (!call.results[i].status.ok()) continue;
     ++call.unfinished;
     uint32_t before = i;
-    if (ordered) before = std::exchange(last.try_emplace(call.ops[i].key, i).first->second, i);
+    if (ordered) before = std::exchange(last.try_emplace(op.key, i).first->second, i);
     if (before == i) {
       first.push_back(i);
     } else {
@@ -93,16 +93,13 @@ void Engine::Start(std::vector<Op> ops, std::function<void(std::vector<OpResult>
   Call* const started = call.release();  // Finish takes it back.
   for (const uint32_t index : first) unrouted_.push_back({started, index});
   // The client's own thread sends once all of its callbacks have run, which makes larger batches.
-  // But a large one goes at once, so that the nodes needn't wait while the next is made.
-  if (std::this_thread::get_id() != thread_.get_id() ||
-      unrouted_.size() >= kLargeBatchPerNode * entries_.size())
-    Route(now);
+  if (std::this_thread::get_id() != thread_.get_id()) Route(now);
 }
 
 void Engine::Finish(OpRef first, OpRef last) {
   Call& call = *last.call;
   const absl::Status& status = last.result().status;
-  const bool unsure = absl::IsUnavailable(status) || absl::IsUnknown(status);
+  const bool unsure = !status.ok() && (absl::IsUnavailable(status) || absl::IsUnknown(status));
   size_t finished = 1;
   for (; first.index != last.index; first = first.next()) ++finished;
   for (uint32_t next = call.next_on_key[last.index]; next != 0; next = call.next_on_key[next]) {

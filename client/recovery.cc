@@ -66,6 +66,11 @@ struct Survivors {
     return responses;
   }
 
+  absl::StatusOr<RecoveryPlan> Plan() const {
+    if (absl::Status status = CheckNoneAwaitsItsDisk(survey); !status.ok()) return status;
+    return PlanRecovery(survey.reports, *this);
+  }
+
   Endpoints& endpoints;
   std::chrono::milliseconds timeout;
   std::vector<Descriptor> nodes;
@@ -86,15 +91,13 @@ absl::StatusOr<bool> Admin::HasEveryMajority() {
 absl::StatusOr<RecoveryPlan> Admin::PlanRecovery() {
   const absl::StatusOr<Survivors> survivors = Survivors::Find(*endpoints_, timeout_);
   if (!survivors.ok()) return survivors.status();
-  if (absl::Status status = CheckNoneAwaitsItsDisk(survivors->survey); !status.ok()) return status;
-  return chord::PlanRecovery(survivors->survey.reports, *survivors);
+  return survivors->Plan();
 }
 
 absl::StatusOr<RecoveryPlan> Admin::Recover(const RecoveryPlan& approved) {
   const absl::StatusOr<Survivors> survivors = Survivors::Find(*endpoints_, timeout_);
   if (!survivors.ok()) return survivors.status();
-  if (absl::Status status = CheckNoneAwaitsItsDisk(survivors->survey); !status.ok()) return status;
-  absl::StatusOr<RecoveryPlan> plan = chord::PlanRecovery(survivors->survey.reports, *survivors);
+  absl::StatusOr<RecoveryPlan> plan = survivors->Plan();
   if (!plan.ok()) return plan;
   if (!absl::c_equal(plan->lost_nodes, approved.lost_nodes,
                      [](auto& a, auto& b) { return a.id() == b.id(); })) {

@@ -20,14 +20,14 @@ endfunction()
 
 chord_test(unit_tests LABEL unit
   SOURCES checker/checker_test.cc cli/json_lines_test.cc ring/placement_test.cc
-          ring/ring_test.cc rpc/address_test.cc
+          ring/ring_test.cc rpc/address_test.cc server/busy_poll_test.cc
           storage/crash_points.cc storage/crash_test.cc storage/disk_store_test.cc
           storage/journal_test.cc storage/record_test.cc
   DEPS chord_disk_store chord_history_formats chord_json_lines chord_plan chord_process)
 
 chord_test(sim_tests LABEL sim
-  SOURCES core/handover_test.cc core/membership_test.cc core/request_test.cc
-          core/ring_clock_test.cc
+  SOURCES core/handover_test.cc core/membership_test.cc core/recovery_test.cc
+          core/request_test.cc core/ring_clock_test.cc
           replication/scenario_test.cc replication/script.cc
           routing/experiments_test.cc sim/seeds_test.cc
   DEPS chord_experiments chord_sim)

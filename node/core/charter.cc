@@ -88,9 +88,7 @@ absl::Status Charter::Remove(Roster& roster, const v1::ChangeRequest::Remove& re
       return absl::UnavailableError("it is finding out whether that node is down");
     if (health == Health::kUp) {
       const Descriptor* latest = router_.directory().Find(node);
-      return absl::FailedPreconditionError(
-          fmt::format("node {} is up; to retire it, run `chord --node {} leave`", Hex(node),
-                      (latest != nullptr ? latest : entry)->address()));
+      return StillUpError(latest != nullptr ? *latest : *entry);
     }
   }
   return roster.Remove(node, request.force());

@@ -23,6 +23,7 @@ constexpr int kMostRepeats = 3;
 constexpr size_t kMostBacklog = 32 << 20;
 constexpr size_t kLargeValue = 64 << 10;
 constexpr size_t kBulkyBytes = 1 << 10;
+constexpr size_t kLookAhead = 4;
 
 }  // namespace
 
@@ -49,9 +50,17 @@ Dispatcher::Slot* Dispatcher::Allocate(Request& request) {
   }
   Slot& slot = slots_[free_.back()];
   free_.pop_back();
+  if (free_.size() >= kLookAhead) Prefetch(free_[free_.size() - kLookAhead]);
   bytes_ += request.bytes();
   slot.request = std::move(request);
   return &slot;
+}
+
+void Dispatcher::Prefetch(size_t index) const {
+  for (size_t at = 0; at < sizeof(Slot); at += 64)
+    __builtin_prefetch(reinterpret_cast<const char*>(&slots_[index]) + at);
+  // Or GCC takes this for a function without effects, and drops its calls.
+  asm volatile("");
 }
 
 void Dispatcher::Enter(Slot& slot, State state) {
@@ -77,6 +86,7 @@ void Dispatcher::Finish(Slot& slot, Result result) {
   const Callback done = std::move(slot.done);
   bytes_ -= slot.request.bytes();
   free_.push_back(slot.index);
+  searches_ -= slot.search ? 1 : 0;
   slot = Slot{.index = slot.index};
   done(std::move(result));
 }
@@ -139,7 +149,7 @@ void Dispatcher::CountReads(Time began, size_t found, size_t missing) {
 }
 
 void Dispatcher::TryHere(Slot& slot) {
-  slot.search.reset();
+  searches_ -= std::exchange(slot.search, nullptr) ? 1 : 0;
   Enter(slot, State::kLocal);
   replicator_.Submit(slot.request);
 }
@@ -151,13 +161,16 @@ Dispatcher::Mail Dispatcher::Flush() {
     checking_.front().second(checking_.front().first);
   }
   replicator_.TakeAnswers(answers_);
-  for (Answer& answer : answers_) {
+  for (size_t i = 0; i < answers_.size(); ++i) {
+    if (i + kLookAhead < answers_.size()) Prefetch(answers_[i + kLookAhead].ticket % kMaxSlots);
+    Answer& answer = answers_[i];
     Slot* slot = Find(answer.ticket, State::kLocal);
     CHORD_CHECK(slot != nullptr);
     if (answer.result.outcome != Outcome::kNotLeader || slot->from_peer) {
       Finish(*slot, std::move(answer.result));
       continue;
     }
+    ++searches_;
     slot->search = std::make_unique<Search>(Search{.tried = {router_.state().self()}});
     peer::ForwardedResult redirect;
     Redirect(slot->request.position(), redirect);
@@ -347,7 +360,7 @@ void Dispatcher::OnPeerLost(Slot& slot) {
 }
 
 void Dispatcher::OnHealthChange(NodeId node) {
-  if (idle()) return;
+  if (searches_ == 0) return;
   const bool down = router_.state().HealthOf(node) == Health::kDown;
   // By index, since a callback may add slots.
   for (size_t i = 0, count = slots_.size(); i < count; ++i) {
@@ -365,7 +378,7 @@ void Dispatcher::Tick() {
   hot_keys_.Tick();
   if (idle()) return;
   coalescer_.Tick();
-  for (size_t i = 0, count = slots_.size(); i < count; ++i) TickSlot(slots_[i]);
+  for (size_t i = 0, count = slots_.size(); searches_ > 0 && i < count; ++i) TickSlot(slots_[i]);
 }
 
 void Dispatcher::TickSlot(Slot& slot) {

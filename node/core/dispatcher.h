@@ -97,6 +97,7 @@ class Dispatcher {
   void Run(Request request, bool from_peer, bool counts, Callback done);
   // Leaves the request alone if there is no room.
   Slot* Allocate(Request& request);
+  void Prefetch(size_t index) const;
   void Enter(Slot& slot, State state);
   Slot* Find(uint64_t ticket, State state);
   void Finish(Slot& slot, Result result);
@@ -130,6 +131,7 @@ class Dispatcher {
   bool has_work_ = false;
   std::deque<Slot> slots_;
   std::vector<uint32_t> free_;
+  size_t searches_ = 0;  // Only slots that have one wait for a peer or for time.
   size_t bytes_ = 0;
   uint64_t last_attempt_;
   bool closed_ = false;

@@ -22,6 +22,11 @@ class GetRun {
     return true;
   }
 
+  void Reserve(size_t keys, size_t key_bytes) {
+    ends_.reserve(keys);
+    positions_.reserve(key_bytes + keys * (kUserSpace.size() + sizeof(uint64_t)));
+  }
+
   bool empty() const { return ends_.empty(); }
   size_t size() const { return ends_.size(); }
   size_t bytes() const { return positions_.size(); }

@@ -10,6 +10,7 @@ namespace {
 // Beyond its usual round trip, before another voter is preferred, and before reads give up on it.
 constexpr std::chrono::milliseconds kSlow{4};
 constexpr std::chrono::milliseconds kOverdue{15};
+constexpr std::chrono::milliseconds kLongestHold{1};
 
 }  // namespace
 
@@ -60,13 +61,23 @@ bool Checks::AskQuorum(Fragment& fragment) {
   return true;
 }
 
+// While a near peer's answer is awaited, reads gather for the next check.
 void Checks::Flush() {
   for (const NodeId node : due_) {
-    context_.outbox.To(node).set_check(context_.round);
     sent_.push_back(
         {node, context_.round, context_.now() + 4 * PeerOf(node).round_trip + kOverdue});
+    if (!Contains(held_, node)) held_.push_back(node);
   }
   due_.clear();
+  for (const NodeId node : std::exchange(held_, {})) {
+    Peer& peer = PeerOf(node);
+    if (peer.answered < peer.sent &&
+        std::max(peer.round_trip, context_.now() - peer.waiting_since) < kLongestHold) {
+      held_.push_back(node);
+    } else {
+      context_.outbox.To(node).set_check(peer.asked = peer.sent = context_.round);
+    }
+  }
 }
 
 void Checks::OnStanding(NodeId from, uint64_t standing) {

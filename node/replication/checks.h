@@ -40,6 +40,7 @@ class Checks {
     bool up = false;
     uint64_t standing = 0;  // The highest that it has given.
     Round asked = 0;
+    Round sent = 0;  // Below `asked` while a check is held.
     Round answered = 0;
     uint64_t answered_standing = 0;
     Time waiting_since;
@@ -58,6 +59,7 @@ class Checks {
   Context& context_;
   absl::flat_hash_map<NodeId, Peer> peers_;
   NodeList due_;
+  NodeList held_;
   std::deque<Sent> sent_;
 };
 

@@ -27,7 +27,7 @@ class Cleanup {
   void ForgetOldViews();
 
   void WakeWaiting() {
-    slots_.set_count(context_.ServingClients() ? 1 : context_.options.concurrent_syncs);
+    slots_.Pace(context_, context_.ServingClients() ? 1 : context_.options.concurrent_syncs);
     slots_.WakeWaiting(context_);
   }
 

@@ -63,6 +63,11 @@ bool Context::ServingClients() const {
   return requests > 0 && now() < period_ends_at + kQuietAfter;
 }
 
+bool Context::Crowded() const {
+  return ServingClients() && earlier_requests >= options.fewest_in_crowd &&
+         BackgroundPage().records < options.sync_page.records;
+}
+
 PageLimits Context::BackgroundPage() const {
   constexpr size_t kMostParts = 8;
   const PageLimits& whole = options.sync_page;

@@ -23,6 +23,8 @@ struct Context {
   Time now() const { return clock.now; }
   void NoteRequest();
   bool ServingClients() const;
+  // Whether many clients' requests come, but not so many that they mostly wait for each other.
+  bool Crowded() const;
   // For work in the background, which holds requests up for as long as a page takes. Under a heavy
   // load it may be large again, since requests then wait as long for each other.
   PageLimits BackgroundPage() const;

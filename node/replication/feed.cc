@@ -14,8 +14,15 @@ constexpr milliseconds kSlowAck{100};
 constexpr milliseconds kLateAck{30};
 constexpr size_t kMissedKeyOverhead = 48;
 constexpr size_t kFewWaiters = 2;
-constexpr size_t kLookAhead = 8;
+constexpr size_t kPrefetchedAtOnce = 256;
 constexpr size_t kMostLoads = 256;
+
+// With the tree's links, which lie just before it.
+void Prefetch(const InFlight* key) {
+  constexpr ptrdiff_t kLine = 64;
+  for (ptrdiff_t at = -kLine / 2; key != nullptr && at < ptrdiff_t{sizeof(InFlight)}; at += kLine)
+    __builtin_prefetch(reinterpret_cast<const char*>(key) + at);
+}
 
 }  // namespace
 
@@ -30,28 +37,28 @@ bool Feed::HasRoom(NodeId node) {
   return channel.up && channel.unacknowledged_bytes < context_.options.window_bytes;
 }
 
-void Feed::Publish(Fragment& fragment, const Record& record) {
+void Feed::Publish(Fragment& fragment, const Record& record, const InFlight* key) {
   Leader& leader = *fragment.leader();
   context_.Put(record);
   if (leader.step && leader.step->page && leader.step->arc.Contains(record.position())) {
     leader.step->written.emplace(record.position());
   }
-  for (Progress& member : leader.members) Send(fragment, member, record);
+  for (Progress& member : leader.members) Send(fragment, member, record, key);
 }
 
 void Feed::Repair(Fragment& fragment, Progress& member, const Record& record) {
   context_.Count(record.kind() == Record::Kind::kAbsent ? Event::kExtraRecordErased
                                                         : Event::kRecordRepaired);
   member.repaired = context_.round;
-  Send(fragment, member, record);
+  Send(fragment, member, record, nullptr);
 }
 
-void Feed::Send(Fragment& fragment, Progress& member, const Record& record) {
+void Feed::Send(Fragment& fragment, Progress& member, const Record& record, const InFlight* key) {
   if (member.node != context_.self && !HasRoom(member.node)) {
     return Miss(fragment, member, record.position());
   }
   Channel& channel = ChannelTo(member.node);
-  channel.open.records.emplace_back(record, fragment.term);
+  channel.open.records.push_back({record, fragment.term, key});
   channel.open.bytes += record.encoded().size();
   channel.unacknowledged_bytes += record.encoded().size();
 }
@@ -188,7 +195,7 @@ void Feed::Close(NodeId node, Channel& channel) {
   append.set_round(batch.round);
   std::string& records = *append.mutable_records();
   records.reserve(batch.bytes);
-  for (const auto& [record, term] : batch.records) {
+  for (const auto& [record, term, key] : batch.records) {
     records.append(record.encoded());
     append.add_terms(term);
   }
@@ -242,11 +249,17 @@ void Feed::AcknowledgeRecords(NodeId from, const Batch& batch, const peer::Ack& 
   std::vector<std::pair<Fragment*, InFlightKey>> crowded;
   auto refused = ack.refused_records().begin();
   for (size_t i = 0; i < batch.records.size(); ++i) {
-    batch.records[std::min(i + kLookAhead, batch.records.size() - 1)].first.Prefetch(1);
-    const auto& [record, term] = batch.records[i];
+    // Many at once, since finding one key's entry passes those of its neighbours.
+    for (size_t j = i;
+         i % kPrefetchedAtOnce == 0 && j < std::min(i + kPrefetchedAtOnce, batch.records.size());
+         ++j) {
+      batch.records[j].record.Prefetch(1);
+      Prefetch(batch.records[j].key);
+    }
+    const Record& record = batch.records[i].record;
     const bool stored = refused == ack.refused_records().end() || *refused != i;
     if (!stored) ++refused;
-    Fragment* fragment = context_.Led(record.position(), term);
+    Fragment* fragment = context_.Led(record.position(), batch.records[i].term);
     if (fragment == nullptr) continue;
     Leader& leader = *fragment->leader();
     Progress* member = leader.Find(from);
@@ -304,7 +317,7 @@ void Feed::Lose(NodeId node, const Batch& batch) {
       context_.Touch(fragment);
     });
   }
-  for (const auto& [record, term] : batch.records) {
+  for (const auto& [record, term, key] : batch.records) {
     Fragment* fragment = context_.Led(record.position(), term);
     Progress* member = fragment != nullptr ? fragment->leader()->Find(node) : nullptr;
     if (member != nullptr) Miss(*fragment, *member, record.position());

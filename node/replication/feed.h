@@ -18,8 +18,8 @@ class Feed {
  public:
   explicit Feed(Context& context) : context_(context) {}
 
-  // Stores a record, or an erasure, and sends it to all members.
-  void Publish(Fragment& fragment, const Record& record);
+  // Stores a record, or an erasure, and sends it to all members. `key` is its entry, if it has one.
+  void Publish(Fragment& fragment, const Record& record, const InFlight* key = nullptr);
   // Sends a member a record that it lacks.
   void Repair(Fragment& fragment, Progress& member, const Record& record);
   // Sends members what they have missed, as far as there is room.
@@ -44,12 +44,17 @@ class Feed {
     Arc arc;
     Stamp stamp;
   };
+  struct SentRecord {
+    Record record;
+    Term term = 0;
+    const InFlight* key = nullptr;  // Only to be prefetched: it may be gone.
+  };
   struct Batch {
     Round round = 0;
     Time sent_at;
     size_t bytes = 0;
     std::vector<SentClaim> claims;
-    std::vector<std::pair<Record, Term>> records;
+    std::vector<SentRecord> records;
   };
   struct Channel {
     bool up = false;
@@ -61,7 +66,7 @@ class Feed {
   };
 
   Channel& ChannelTo(NodeId node);
-  void Send(Fragment& fragment, Progress& member, const Record& record);
+  void Send(Fragment& fragment, Progress& member, const Record& record, const InFlight* key);
   void Miss(Fragment& fragment, Progress& member, PositionView position);
   void OnLoaded(NodeId node, Term term, const Record& record);
   void Resend(Fragment& fragment, Progress& member);

@@ -152,7 +152,7 @@ InFlight& Operations::Replicate(Fragment& fragment, const Record& record) {
   }
   InFlight& key = leader.in_flight[record];
   key.latest = record.stamp();
-  feed_.Publish(fragment, record);
+  feed_.Publish(fragment, record, &key);
   return key;
 }
 

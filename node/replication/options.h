@@ -17,6 +17,8 @@ struct ReplicationOptions {
   size_t missed_bytes = 64 << 20;
   PageLimits sync_page{.records = 2048, .bytes = 1 << 20};
   size_t concurrent_syncs = 32;
+  // So many requests in 25 ms are a crowd, for which copying and sweeping take rests.
+  size_t fewest_in_crowd = 16;
   Duration purge_every = std::chrono::seconds(1);
   // Listed for each fragment; any more are found by a scan.
   size_t listed_tombstones = 8192;

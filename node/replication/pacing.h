@@ -16,10 +16,7 @@ class Pacing {
     const RingView::HandoverLimits limits = context_.ring.Handover();
     if (limits.paused || (limits.bytes_per_second != 0 && context_.now() < paid_at_))
       return nullptr;
-    const bool busy = context_.ServingClients();
-    slots_.set_count(limits.bytes_per_second != 0 ? 1
-                     : busy                       ? kPagesWhileBusy
-                                                  : context_.options.concurrent_syncs);
+    Pace();
     return slots_.Take(fragment);
   }
 
@@ -35,10 +32,19 @@ class Pacing {
     const uint64_t rate = context_.ring.Handover().bytes_per_second;
     if (std::exchange(rate_, rate) != rate) paid_at_ = {};
   }
-  void WakeWaiting() { slots_.WakeWaiting(context_); }
+  void WakeWaiting() {
+    Pace();
+    slots_.WakeWaiting(context_);
+  }
 
  private:
   static constexpr size_t kPagesWhileBusy = 2;
+
+  void Pace() {
+    slots_.Pace(context_, rate_ != 0                  ? 1
+                          : context_.ServingClients() ? kPagesWhileBusy
+                                                      : context_.options.concurrent_syncs);
+  }
 
   Context& context_;
   Slots slots_;

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "absl/status/status.h"
 #include "chord/v1/ring.pb.h"
 #include "node/ring/basics.h"
 #include "node/ring/id_space.h"
@@ -21,6 +22,9 @@ inline IdSpace SpaceOf(const v1::RingSettings& ring) {
 
 // "node 00c0ffee00c0ffee at 127.0.0.1:7400", for messages.
 std::string NameOf(const Descriptor& node);
+
+// The refusal to remove a node that is up.
+absl::Status StillUpError(const Descriptor& node);
 
 // The wanted leader is the first of the wanted voters for which this holds.
 inline bool MayLead(const Descriptor& node, bool down) { return !down && !node.stopping(); }

@@ -95,6 +95,7 @@ void LimitTolerance(const RingMap& ring, const NodeList& voters, RingStatus::Tol
     ++up_in_zone[ZoneOf(ring.members().at(voter).node())];
     ++up;
   }
+  tolerance.exceeded = tolerance.exceeded || up <= voters.size() / 2;
   size_t spare = up - std::min(up, voters.size() / 2 + 1);
   tolerance.nodes = std::min(tolerance.nodes, spare);
   if (!tolerance.zones) return;

@@ -27,6 +27,7 @@ struct RingStatus {
 
   // How many more of each may fail now, whichever they are, with every key still available.
   struct Tolerance {
+    bool exceeded = false;  // Some keys are unavailable already.
     size_t nodes = 0;
     std::optional<size_t> zones;  // In a ring that has them.
   };

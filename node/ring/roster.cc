@@ -134,20 +134,24 @@ absl::Status Roster::CheckEnoughRemain(const Descriptor* without, bool force) {
   return absl::OkStatus();
 }
 
+bool Roster::WasRemoved(NodeId node) const {
+  return absl::c_linear_search(layout_.removed(), Raw(node));
+}
+
 bool Roster::Strike(NodeId node) {
   const Descriptor* entry = Find(node);
   const bool was_member = entry != nullptr && !HasLeft(*entry);
   FinishLeave(node);
-  if (was_member || !absl::c_linear_search(layout_.removed(), Raw(node)))
-    layout_.set_version(layout_.version() + 1);
-  if (!absl::c_linear_search(layout_.removed(), Raw(node))) layout_.add_removed(Raw(node));
+  const bool is_new = !WasRemoved(node);
+  if (was_member || is_new) layout_.set_version(layout_.version() + 1);
+  if (is_new) layout_.add_removed(Raw(node));
   return was_member;
 }
 
 absl::Status Roster::Succeed(NodeId former, const Descriptor& node) {
   const Descriptor* entry = Find(former);
   if (former == NodeId::kNone || Find(IdOf(node)) != nullptr) return absl::OkStatus();
-  if (entry != nullptr ? HasLeft(*entry) : absl::c_linear_search(layout_.removed(), Raw(former)))
+  if (entry != nullptr ? HasLeft(*entry) : WasRemoved(former))
     return absl::NotFoundError("the node that it replaces has left the ring");
   if (entry == nullptr) {
     return absl::FailedPreconditionError(
@@ -170,7 +174,7 @@ absl::Status Roster::Succeed(NodeId former, const Descriptor& node) {
 
 absl::Status Roster::Remove(NodeId node, bool force) {
   const Descriptor* entry = Find(node);
-  if (entry == nullptr && !absl::c_linear_search(layout_.removed(), Raw(node))) {
+  if (entry == nullptr && !WasRemoved(node)) {
     return absl::InvalidArgumentError(
         fmt::format("the ring has no node {}; `chord status` lists the ids", Hex(node)));
   }
@@ -182,14 +186,18 @@ absl::Status Roster::Remove(NodeId node, bool force) {
 
 void Roster::ShutOut(const absl::btree_set<NodeId>& nodes) {
   bool any_member = false;
-  for (const NodeId node : nodes) any_member = Strike(node) || any_member;
+  absl::flat_hash_set<uint64_t> struck(layout_.removed().begin(), layout_.removed().end());
+  for (const Descriptor& node : nodes_) {
+    if (!HasLeft(node)) struck.erase(node.id());
+  }
+  for (const NodeId node : nodes) {
+    if (!struck.contains(Raw(node))) any_member = Strike(node) || any_member;
+  }
   if (any_member) Balance(LevelRing);
 }
 
 void Roster::Restore(const Descriptor& node) {
-  if (Find(IdOf(node)) != nullptr || HasLeft(node) ||
-      absl::c_linear_search(layout_.removed(), node.id()))
-    return;
+  if (Find(IdOf(node)) != nullptr || HasLeft(node) || WasRemoved(IdOf(node))) return;
   absl::flat_hash_set<Id> taken;
   for (const Descriptor& other : nodes_) taken.insert(other.tokens().begin(), other.tokens().end());
   Descriptor& entry = *nodes_.Add() = node;

@@ -53,6 +53,7 @@ class Roster {
  private:
   size_t TokensTaken() const;
   absl::Status CheckEnoughRemain(const Descriptor* without, bool force);
+  bool WasRemoved(NodeId node) const;
   // Returns whether the node was a member.
   bool Strike(NodeId node);
   // Runs the balancer, and raises the layout's version if it moved others' tokens.

@@ -121,7 +121,8 @@ CLI::Option* AddDuration(CLI::App& app, const std::string& name, Duration& durat
     absl::Duration parsed;
     if (!absl::ParseDuration(text, &parsed) || parsed < absl::Milliseconds(1) || parsed > longest) {
       throw CLI::ValidationError(name, "needs a duration from 1ms to " +
-                                           absl::FormatDuration(longest) + ", such as 500ms or 2m");
+                                           absl::FormatDuration(longest) +
+                                           ", such as 500ms or 2m; the units are ms, s, m and h");
     }
     duration = absl::ToChronoMicroseconds(parsed);
   };

@@ -31,18 +31,31 @@ class BatchStream {
     absl::Status cause;  // Of a refusal.
   };
 
-  struct Gets {
-    GetRun run;
-    std::vector<uint64_t> ids;
+  // One BatchRequest, until its gets are read.
+  struct Input {
+    absl::StatusOr<Member*> member;
+    v1::OperationResult::Code refusal = v1::OperationResult::UNAVAILABLE;  // Without a member.
     Time deadline;
+    GetRun gets;
+    std::vector<uint64_t> get_ids;
   };
 
   void OnAccepted(bool ok);
   void OnRead(bool ok);
+  void TakePlain(Input& input, const v1::PlainOperations& plain, RequestKind kind);
+  // Returns false if the get takes a request.
+  static bool TakeGet(Input& input, uint64_t id, std::string_view key);
+  void Take(const Input& input, uint64_t id, absl::StatusOr<Request> request);
   bool HasRoom() const;
   void StartAll(Member& member);
   void StartOrQueue(Member& member, Request request);
-  void StartGets(Member& member, const std::shared_ptr<Gets>& gets);
+  void StartGets(const std::shared_ptr<Input>& input);
+  // For a get or a put.
+  void Answer(uint64_t id, Result result, bool is_get);
+  // Returns false if it can't go in the next response's columns.
+  bool AnswerPlainly(uint64_t id, const Record& record, bool is_get);
+  void NoteResultBytes(size_t bytes);
+  bool HasOutput() const { return plain_bytes_ > 0 || !ready_.empty(); }
   void OnWritten(bool ok);
   void Start(Member& member, Request request);
   void Proceed();
@@ -66,6 +79,8 @@ class BatchStream {
   size_t running_ = 0;
   size_t running_bytes_ = 0;
   std::deque<Ready> ready_;
+  bool plain_ = false;      // The client takes plain results,
+  size_t plain_bytes_ = 0;  // and `response_` holds so much of them.
   bool reading_ = false;
   bool writing_ = false;
   bool woken_ = false;

@@ -19,8 +19,8 @@ struct EventLoop::Io {
   asio::steady_timer timer{context};
 };
 
-EventLoop::EventLoop(std::unique_ptr<grpc::ServerCompletionQueue> queue)
-    : queue_(std::move(queue)), io_(std::make_unique<Io>()) {
+EventLoop::EventLoop(std::unique_ptr<grpc::ServerCompletionQueue> queue, bool may_poll)
+    : queue_(std::move(queue)), io_(std::make_unique<Io>()), may_poll_(may_poll) {
   SetClock();
 }
 
@@ -58,12 +58,25 @@ void EventLoop::RunUntil(const std::function<bool()>& done, const Hooks& hooks) 
   for (FinishTurn(); !done(); FinishTurn()) {
     home_is_awake_ = false;
     home_turn_.unlock();
-    io_->context.run_one();
-    Enter();
+    AwaitHandler();
     while (MonotonicNow() - clock_.now < kLongestGathering && io_->context.poll_one() > 0) {
     }
   }
   hooks_ = nullptr;
+}
+
+void EventLoop::AwaitHandler() {
+  const Time began = MonotonicNow();
+  const Time until = began + (may_poll_ ? busy_poll_.Budget(began) : Duration());
+  Time now = began;
+  while (now < until && io_->context.poll_one() == 0) {
+    std::this_thread::yield();
+    const Time before = std::exchange(now, MonotonicNow());
+    busy_poll_.OnGaveWay(before, now);
+  }
+  if (now >= until) io_->context.run_one();
+  Enter();
+  busy_poll_.OnWaited(clock_.now - began);
 }
 
 void EventLoop::Enter() {

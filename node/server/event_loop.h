@@ -9,6 +9,7 @@
 #include "grpcpp/completion_queue.h"
 #include "node/ring/basics.h"
 #include "node/rpc/channel.h"
+#include "node/server/busy_poll.h"
 
 namespace asio {
 class io_context;
@@ -30,7 +31,7 @@ class EventLoop {
   };
 
   // The calling thread is its home, and is on the loop except inside RunUntil.
-  explicit EventLoop(std::unique_ptr<grpc::ServerCompletionQueue> queue);
+  EventLoop(std::unique_ptr<grpc::ServerCompletionQueue> queue, bool may_poll);
   ~EventLoop();
 
   grpc::ServerCompletionQueue& queue() { return *queue_; }
@@ -59,6 +60,8 @@ class EventLoop {
  private:
   struct Io;
 
+  // Runs one of io()'s, and is then on the loop.
+  void AwaitHandler();
   void SetClock();
   void WakeHome();
   void FinishTurn();
@@ -66,6 +69,8 @@ class EventLoop {
 
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   std::unique_ptr<Io> io_;
+  const bool may_poll_;
+  BusyPoll busy_poll_;  // The home thread's own.
 
   std::mutex turn_;
   std::unique_lock<std::mutex> home_turn_{turn_};

@@ -67,6 +67,10 @@ void AddFlags(CLI::App& app, Flags& flags) {
       ->check(CLI::Range(size_t{1} << 20, size_t{1} << 46).description("from 1MiB"))
       ->type_name("SIZE")
       ->default_str("512MiB");
+  app.add_option("--busy-poll", server.busy_poll,
+                 "Under load, watch the sockets briefly before sleeping: quicker, but uses a core")
+      ->type_name("true|false")
+      ->default_str("true");
   app.add_option("--successors", routing.successors, "Distinct nodes in each successor list")
       ->transform(Decimal())
       ->check(CLI::Range(1, 256));

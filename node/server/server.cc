@@ -56,7 +56,7 @@ class Server final : public Environment {
  public:
   explicit Server(const ServerOptions& options)
       : options_(options),
-        loop_(builder_.AddCompletionQueue()),
+        loop_(builder_.AddCompletionQueue(), options.busy_poll),
         sockets_(loop_),
         host_{.loop = loop_},
         admin_(host_),

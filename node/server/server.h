@@ -20,6 +20,7 @@ struct ServerOptions {
   std::filesystem::path data_dir;
   std::string listen;
   size_t cache_bytes = 0;
+  bool busy_poll = true;
   NodeOptions node;
   RedisOptions redis;
   std::string http_listen;  // Empty for none.

@@ -39,7 +39,8 @@ char* Record::Allocate(PositionView position, size_t body_size) {
 
 void Record::Release() {
   if (!shared() || block_->references.fetch_sub(1, std::memory_order_acq_rel) == 1) {
-    ::operator delete(block_);
+    // With the size, the allocator needn't look it up.
+    ::operator delete(block_, sizeof(Block) + encoded().size());
   }
 }
 

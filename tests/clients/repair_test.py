@@ -102,6 +102,7 @@ class Recover(RepairTest):
         lost_id = self.entry(lost[0])["id"]
         self.lose(*lost)
         self.expect(1, "chord recover", "status")
+        self.expect(1, "some keys are unavailable", "status")
         self.expect(3, "chord recover", "remove", lost_id, "--force")
         self.expect(0, "100% of all keys", "recover", "--dry-run")
         self.expect(3, "nothing was changed", "recover")

@@ -76,6 +76,39 @@ TEST_F(NodeScenario, AJoinCopiesOnlyWhatTheNewNodeKeeps) {
   EXPECT_THAT(stored, testing::ElementsAre(testing::Pair(joiner.index(), kept)));
 }
 
+TEST_F(NodeScenario, CopyingTakesRestsWhileClientsCrowdTheNode) {
+  options_.replication.sync_page.records = 32;
+  options_.replication.fewest_in_crowd = 1;
+  FormRing(1);
+  PutAll();
+  Machine& leader = cluster_.machines[0];
+  Duration copying{};
+  Duration resting{};
+  Time last_turn;
+  bool was_copying = false;
+  Duration rest{};
+  cluster_.after_turn.emplace_back([&](Machine& machine) {
+    if (&machine != &leader) return;
+    const Duration since = leader.LocalNow() - std::exchange(last_turn, leader.LocalNow());
+    (was_copying ? copying : rest) += copying == Duration() && !was_copying ? Duration() : since;
+    const IntervalMap<Fragment>& fragments = leader.member()->replicator().fragments();
+    was_copying = false;
+    for (size_t i = 0; i < fragments.size(); ++i) {
+      const Leader* led = fragments[i].leader();
+      was_copying = was_copying || (led != nullptr && led->step && led->step->copying);
+    }
+    if (was_copying) resting += std::exchange(rest, {});
+  });
+  const Machine& joiner = Join();
+  for (size_t puts = 0; joiner.store().records().size() < kKeys / 2; ++puts) {
+    ASSERT_LT(puts, 10000U);
+    ASSERT_TRUE(Put(leader, 0));
+  }
+  cluster_.after_turn.pop_back();
+  EXPECT_GT(resting, copying * 3 / 4);
+  EXPECT_LT(resting, copying * 3);
+}
+
 TEST_F(NodeScenario, CatchingUpSendsWhatWasMissedEvenWithoutAList) {
   options_.replication.missed_bytes = 0;
   FormRing(3);

@@ -4,6 +4,7 @@
 #include "grpc/reflection/v1alpha/reflection.grpc.pb.h"
 #include "node/ring/limits.h"
 #include "node/rpc/channel.h"
+#include "node/rpc/plain.h"
 #include "tests/e2e/test_ring.h"
 
 namespace chord {
@@ -137,6 +138,77 @@ TEST_F(ApiTest, TheStreamAnswersEachOperationOnce) {
                     : id == 2 ? v1::OperationResult::NOT_FOUND
                               : v1::OperationResult::OK);
   }
+  ExpectContents();
+}
+
+TEST_F(ApiTest, PlainOperationsGetTheAnswersOfOrdinaryOnes) {
+  using Result = v1::OperationResult;
+  FormRing(3);
+  grpc::ClientContext context;
+  const auto stub = Stub(0);
+  const auto stream = stub->Batch(&context);
+  stream->WaitForInitialMetadata();
+  ASSERT_TRUE(context.GetServerInitialMetadata().contains(kPlainMetadata));
+  size_t plain = 0;
+  const auto exchange = [&](const v1::BatchRequest& request) {
+    EXPECT_TRUE(stream->Write(request));
+    std::map<uint64_t, Result> results;
+    for (v1::BatchResponse response;
+         std::ssize(results) < request.gets().ids_size() + request.puts().ids_size() &&
+         stream->Read(&response);) {
+      plain += response.plain().ids_size();
+      EXPECT_TRUE(ForEachResult(response.plain(), [&](auto id, auto revision, auto value) {
+        Result& result = *response.add_results();
+        result.set_id(id);
+        result.set_revision(revision);
+        result.set_value(std::string(value));
+      }));
+      for (const Result& result : response.results())
+        EXPECT_TRUE(results.emplace(result.id(), result).second);
+    }
+    return results;
+  };
+
+  // More than one response holds, with an empty key, empty values and large ones.
+  constexpr uint64_t kKeys = 3000;
+  const auto key_of = [](uint64_t id) { return id == 0 ? "" : std::to_string(id); };
+  v1::BatchRequest puts;
+  v1::BatchRequest gets;
+  for (uint64_t id = 0; id < kKeys; ++id) {
+    contents_[key_of(id)] = std::string(id % 50 * 100, static_cast<char>(id));
+    AddPut(*puts.mutable_puts(), id, key_of(id), contents_[key_of(id)]);
+    AddGet(*gets.mutable_gets(), id, key_of(id));
+  }
+  AddPut(*puts.mutable_puts(), kKeys, "large", std::string(kMaxValueBytes + 1, 'v'));
+  AddGet(*gets.mutable_gets(), kKeys, "large");
+  AddGet(*gets.mutable_gets(), kKeys + 1, std::string(kMaxKeyBytes + 1, 'k'));
+  const std::map<uint64_t, Result> written = exchange(puts);
+  const std::map<uint64_t, Result> read = exchange(gets);
+  for (uint64_t id = 0; id < kKeys; ++id) {
+    ASSERT_NE(written.at(id).revision(), 0U);
+    ASSERT_EQ(read.at(id).revision(), written.at(id).revision());
+    ASSERT_EQ(read.at(id).value(), contents_[key_of(id)]);
+  }
+  EXPECT_GT(plain, 0U);
+  EXPECT_THAT(written.at(kKeys).error(), HasSubstr("16 MiB"));
+  EXPECT_EQ(read.at(kKeys).code(), Result::NOT_FOUND);
+  EXPECT_THAT(read.at(kKeys + 1).error(), HasSubstr("64 KiB"));
+
+  v1::BatchRequest sound;
+  AddPut(*sound.mutable_puts(), 1, "1", "changed");
+  AddPut(*sound.mutable_puts(), 2, "2", "changed");
+  std::vector<v1::BatchRequest> unsound(3, sound);
+  unsound[0].mutable_puts()->mutable_data()->pop_back();
+  unsound[1].mutable_puts()->add_ids(3);
+  unsound[2].mutable_puts()->set_value_sizes(0, UINT32_MAX);
+  unsound[2].mutable_puts()->set_value_sizes(1, 15);  // In 32 bits, the sum would be right.
+  for (const v1::BatchRequest& request : unsound) {
+    const std::map<uint64_t, Result> results = exchange(request);
+    ASSERT_EQ(std::ssize(results), request.puts().ids_size());
+    for (const auto& [id, result] : results) EXPECT_EQ(result.code(), Result::INVALID);
+  }
+  ASSERT_TRUE(stream->WritesDone());
+  EXPECT_TRUE(stream->Finish().ok());
   ExpectContents();
 }
 

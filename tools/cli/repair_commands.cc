@@ -140,11 +140,8 @@ absl::Status Remove(const GlobalFlags& global, NodeId id, bool force) {
   const absl::StatusOr<RingStatus> status = admin.Glance();
   if (!status.ok()) return status.status();
   const RingStatus::Node* node = Find(*status, Hex(id));
-  if (node != nullptr && node->member.state() == v1::Member::UP) {
-    return absl::FailedPreconditionError(
-        fmt::format("node {} is up; to retire it, run `chord --node {} leave`", Hex(id),
-                    node->member.node().address()));
-  }
+  if (node != nullptr && node->member.state() == v1::Member::UP)
+    return StillUpError(node->member.node());
   const absl::StatusOr<bool> whole = admin.HasEveryMajority();
   if (!whole.ok()) return whole.status();
   if (!*whole) {

@@ -50,9 +50,14 @@ void PrintTable(const RingStatus& status) {
                              StateOf(node.member), descriptor.tokens_size(), count(node.keys),
                              count(node.replica_keys), zone(descriptor.zone()));
   }
-  std::cout << fmt::format(
-      "\ncan lose {} more node(s){} and keep every key available\n", status.tolerance.nodes,
-      status.tolerance.zones ? fmt::format(", or {} zone(s),", *status.tolerance.zones) : "");
+  const RingStatus::Tolerance& tolerance = status.tolerance;
+  std::cout << (tolerance.exceeded
+                    ? "\nsome keys are unavailable\n"
+                    : fmt::format("\ncan lose {} more node(s){} and keep every key available\n",
+                                  tolerance.nodes,
+                                  tolerance.zones
+                                      ? fmt::format(", or {} zone(s),", *tolerance.zones)
+                                      : ""));
   if (status.handover.arcs_left > 0) std::cout << "handover: " << DescribeHandover(status) << '\n';
   for (const v1::HotKey& hot : status.hot_keys) {
     constexpr size_t kLongestShown = 200;

@@ -35,6 +35,7 @@ NodeOptions ChooseNodeOptions(Random& random) {
   if (random.Chance(0.4)) replication.missed_bytes = random.Below(2000);
   if (random.Chance(0.6)) replication.sync_page.records = 1 + random.Below(10);
   if (random.Chance(0.3)) replication.concurrent_syncs = 1;
+  if (random.Chance(0.3)) replication.fewest_in_crowd = 1;
   if (random.Chance(0.3)) replication.listed_tombstones = random.Below(4);
   if (random.Chance(0.5)) replication.dropped_fragments = random.Below(4);
   if (random.Chance(0.1)) replication.stamps_per_term = 100;
