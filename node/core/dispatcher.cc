@@ -122,12 +122,27 @@ void Dispatcher::Run(Request request, bool from_peer, bool counts, Callback done
   if (slot->request.kind != RequestKind::kGet || !replicator_.Foresee(slot->request.position()))
     return TryHere(*slot);
   Enter(*slot, State::kChecking);
-  AfterChecks([this, slot](Round round) { OnChecked(*slot, round); });
+  has_work_ = true;
+  checking_slots_.emplace_back(replicator_.round(), slot);
 }
 
 void Dispatcher::AfterChecks(std::function<void(Round)> ready) {
   has_work_ = true;
   checking_.emplace_back(replicator_.round(), std::move(ready));
+}
+
+void Dispatcher::ReadChecked(Round answered) {
+  for (std::array<PositionView, 64> some;;) {
+    size_t count = 0;
+    for (const auto& [round, slot] : checking_slots_) {
+      if (round > answered || count == some.size()) break;
+      some[count++] = slot->request.position();
+    }
+    if (count == 0) return;
+    surroundings_.store.Prefetch(std::span(some).first(count));
+    for (; count > 0; --count, checking_slots_.pop_front())
+      OnChecked(*checking_slots_.front().second, checking_slots_.front().first);
+  }
 }
 
 void Dispatcher::OnChecked(Slot& slot, Round round) {
@@ -156,10 +171,10 @@ void Dispatcher::TryHere(Slot& slot) {
 
 Dispatcher::Mail Dispatcher::Flush() {
   has_work_ = false;
-  for (const Round answered = replicator_.AnsweredThrough();
-       !checking_.empty() && checking_.front().first <= answered; checking_.pop_front()) {
+  const Round answered = replicator_.AnsweredThrough();
+  for (; !checking_.empty() && checking_.front().first <= answered; checking_.pop_front())
     checking_.front().second(checking_.front().first);
-  }
+  if (!checking_slots_.empty()) ReadChecked(answered);
   replicator_.TakeAnswers(answers_);
   for (size_t i = 0; i < answers_.size(); ++i) {
     if (i + kLookAhead < answers_.size()) Prefetch(answers_[i + kLookAhead].ticket % kMaxSlots);
@@ -168,19 +183,33 @@ Dispatcher::Mail Dispatcher::Flush() {
     CHORD_CHECK(slot != nullptr);
     if (answer.result.outcome != Outcome::kNotLeader || slot->from_peer) {
       Finish(*slot, std::move(answer.result));
-      continue;
+    } else {
+      StartSearch(*slot);
     }
-    ++searches_;
-    slot->search = std::make_unique<Search>(Search{.tried = {router_.state().self()}});
-    peer::ForwardedResult redirect;
-    Redirect(slot->request.position(), redirect);
-    FollowRedirect(*slot, redirect);
   }
   answers_.clear();
   if (coalescer_.Flush()) has_work_ = true;
   for (auto& [to, outgoing] : outgoing_) full_.emplace_back(to, std::move(outgoing.message));
   outgoing_.clear();
   return std::exchange(full_, {});
+}
+
+void Dispatcher::StartSearch(Slot& slot) {
+  const NodeId self = router_.state().self();
+  ++searches_;
+  slot.search = std::make_unique<Search>(Search{.tried = {self}});
+  // The usual case needs no message to itself.
+  const Fragment& fragment = replicator_.fragments().At(slot.request.position());
+  if (const Follower* follower = fragment.follower();
+      follower != nullptr && follower->leader != NodeId::kNone && follower->leader != self) {
+    view_.Expect(follower->leader);
+    slot.search->found_view = fragment.view.Names(self);
+    slot.search->next.push_back(follower->leader);
+    return TryNext(slot);
+  }
+  peer::ForwardedResult redirect;
+  Redirect(slot.request.position(), redirect);
+  FollowRedirect(slot, redirect);
 }
 
 // Says what this node knows of a key that it doesn't lead.
@@ -225,7 +254,7 @@ void Dispatcher::FollowRedirect(Slot& slot, const peer::ForwardedResult& redirec
     auto* const tried = absl::c_find(search.tried, leader);
     // It may have been elected since it was asked.
     if (tried != search.tried.end() && search.repeats++ < kMostRepeats) search.tried.erase(tried);
-    search.next.push_front(leader);
+    search.next.insert(search.next.begin(), leader);
   }
   TryNext(slot);
 }
@@ -258,7 +287,7 @@ void Dispatcher::TryNext(Slot& slot) {
       if (health == Health::kUp) return Forward(slot, node);
       view_.Expect(node);
     }
-    search.next.pop_front();
+    search.next.erase(search.next.begin());
   }
   Enter(slot, State::kResting);
 }
@@ -319,19 +348,30 @@ void Dispatcher::Forward(Slot& slot, NodeId to) {
 }
 
 void Dispatcher::Receive(NodeId from, const peer::Forwarding& message) {
-  for (const peer::ForwardedRequest& request : message.requests()) OnRequest(from, request);
-  for (const peer::ForwardedResult& result : message.results()) OnResult(result);
+  std::vector<Request> requests;
+  requests.reserve(message.requests_size());
+  for (const peer::ForwardedRequest& forwarded : message.requests()) {
+    std::optional<Request> request = Decode(forwarded);
+    if (!request) continue;
+    request->deadline = surroundings_.now() + milliseconds(forwarded.timeout_ms());
+    request->ticket = forwarded.ticket();
+    requests.push_back(std::move(*request));
+  }
+  surroundings_.store.PrefetchFor(requests);
+  for (const Request& request : requests) OnRequest(from, request);
+  for (int i = 0; i < message.results_size(); ++i) {
+    const size_t ahead =
+        message.results(std::min<int>(i + kLookAhead, message.results_size() - 1)).ticket() %
+        kMaxSlots;
+    if (ahead < slots_.size()) Prefetch(ahead);
+    OnResult(message.results(i));
+  }
 }
 
-void Dispatcher::OnRequest(NodeId from, const peer::ForwardedRequest& forwarded) {
-  std::optional<Request> request = Decode(forwarded);
-  if (!request) return;
-  if (request->position() >= kUserSpace) ++stats_.from_peers;
-  request->deadline = surroundings_.now() + milliseconds(forwarded.timeout_ms());
-  request->ticket = forwarded.ticket();
-  Admit(*request, true, [this, from, asked = *request](Result result) {
-    AnswerPeer(from, asked, std::move(result));
-  });
+void Dispatcher::OnRequest(NodeId from, const Request& request) {
+  if (request.position() >= kUserSpace) ++stats_.from_peers;
+  Admit(request, true,
+        [this, from, request](Result result) { AnswerPeer(from, request, std::move(result)); });
 }
 
 void Dispatcher::AnswerPeer(NodeId peer, const Request& request, Result result) {

@@ -58,7 +58,7 @@ class Dispatcher {
  private:
   // One pass over the nodes that might lead a key.
   struct Search {
-    std::deque<NodeId> next;
+    NodeList next;
     NodeList tried;
     bool located = false;     // The ring's owners of the key are among `next` or `tried`.
     bool found_view = false;  // A node in the key's view has answered.
@@ -104,8 +104,10 @@ class Dispatcher {
   void Refuse(const Request& request, Outcome outcome, bool counts, const Callback& done);
 
   void TryHere(Slot& slot);
+  void ReadChecked(Round answered);
   void OnChecked(Slot& slot, Round round);
   void Redirect(PositionView position, peer::ForwardedResult& result);
+  void StartSearch(Slot& slot);
   void FollowRedirect(Slot& slot, const peer::ForwardedResult& redirect);
   void TryNext(Slot& slot);
   // Returns false if a lookup has taken over.
@@ -114,7 +116,7 @@ class Dispatcher {
   void OnPeerLost(Slot& slot);
   void TickSlot(Slot& slot);
 
-  void OnRequest(NodeId from, const peer::ForwardedRequest& forwarded);
+  void OnRequest(NodeId from, const Request& request);
   void OnResult(const peer::ForwardedResult& forwarded);
   void AnswerPeer(NodeId peer, const Request& request, Result result);
   peer::Forwarding& MessageTo(NodeId node, size_t bytes);
@@ -136,6 +138,7 @@ class Dispatcher {
   uint64_t last_attempt_;
   bool closed_ = false;
   std::deque<std::pair<Round, std::function<void(Round)>>> checking_;
+  std::deque<std::pair<Round, Slot*>> checking_slots_;
   std::vector<Answer> answers_;
   std::map<NodeId, Outgoing> outgoing_;
   Mail full_;

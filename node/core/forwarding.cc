@@ -107,11 +107,16 @@ void Encode(const Request& request, const Result& result, peer::ForwardedResult&
 }
 
 std::optional<Result> Decode(const peer::ForwardedResult& from) {
-  std::optional<std::vector<Record>> records = Record::ParseAll(from.records());
-  if (!records) return std::nullopt;
   Result result{.outcome = static_cast<Outcome>(from.outcome()),
                 .count = from.count(),
                 .as_of = Stamp(from.as_of())};
+  // The usual case needs no list.
+  if (from.steps().empty() && !from.has_page_end()) {
+    result.record = Record::Parse(from.records()).value_or(Record());
+    if (result.record) return result;
+  }
+  std::optional<std::vector<Record>> records = Record::ParseAll(from.records());
+  if (!records) return std::nullopt;
   for (const peer::ForwardedStepResult& step : from.steps()) {
     if (step.value() >= records->size()) return std::nullopt;
     result.steps.push_back({.outcome = static_cast<Outcome>(step.outcome()),

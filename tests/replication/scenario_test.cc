@@ -82,12 +82,33 @@ TEST(ReplicationScenario, ACheckConfirmsAReadOnlyWhileNoTermHasRisen) {
   EXPECT_EQ(ring.QuickGet('a'), "needs a request");
 
   // Now a's check is answered, and nothing else tells a of the election.
+  ring.Pass(std::chrono::milliseconds(2));
   ring.Connect("abc");
   ring.filter = [](char, char, const peer::Replication& message) {
     return !message.has_check() && !message.has_checked();
   };
   EXPECT_EQ(ring.QuickGet('a'), "needs a request");
   EXPECT_TRUE(ring.Leads('a'));
+}
+
+TEST(ReplicationScenario, ReadsThatArriveDuringACheckShareTheNextUnlessItIsLost) {
+  Script ring("ab", 2);
+  ASSERT_EQ(ring.Put('a', "value"), "value");
+  int checks = 0;
+  ring.filter = [&](char, char, const peer::Replication& message) {
+    checks += message.has_check() ? 1 : 0;
+    return false;
+  };
+  ring.Delay("ab");
+  for (int i = 0; i < 5; ++i) ASSERT_EQ(ring.QuickGet('a'), "needs a request");
+  ring.Release();
+  EXPECT_EQ(checks, 2);
+
+  ring.Connect("a");
+  ASSERT_EQ(ring.QuickGet('a'), "needs a request");
+  ring.Connect("ab");
+  ring.Pass(std::chrono::milliseconds(2));
+  EXPECT_EQ(ring.QuickGet('a'), "value");
 }
 
 TEST(ReplicationScenario, ACheckDoesntShowAWriteThatIsOnNoQuorum) {

@@ -85,7 +85,6 @@ std::string Script::Get(char node) { return Submit(node, {.subject = Record::Abs
 
 std::string Script::QuickGet(char node) {
   Replicator& replicator = actors_[node]->replicator;
-  clock_.now += std::chrono::milliseconds(2);  // Or it could wait for an earlier check.
   const Round round = replicator.round();
   replicator.Foresee(Key());
   Run();

@@ -24,6 +24,7 @@ class Script {
   // Loses nothing, but keeps what these two send each other until Release.
   void Delay(const std::string& pair) { delayed_pair_ = pair; }
   void Release();
+  void Pass(Duration time) { clock_.now += time; }
 
   // Sets where this node wants the arc, with itself as the leader.
   void Want(char node, const std::string& voters);
