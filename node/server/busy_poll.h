@@ -27,7 +27,7 @@ class BusyPoll {
   }
 
  private:
-  static constexpr Duration kLongest{500};
+  static constexpr Duration kLongest{1000};
   static constexpr Duration kLongAbsence = std::chrono::milliseconds(1);
   static constexpr Duration kLongestPause = std::chrono::seconds(2);
   // More than an idle node's bursts of pings have.

@@ -127,6 +127,7 @@ class Server final : public Environment {
   Time Advance() {
     if (host_.halted) return Time::max();
     const Time wake = node_->Advance();
+    heap_trimmer_.Poll(loop_.now());
     const std::pair is(node_->member() != nullptr, host_.closing());
     if (is.first) lifeline_.Update(*node_->member());
     if (std::exchange(serving_and_closing_, is) != is) TellFrontEnds();
@@ -299,6 +300,7 @@ class Server final : public Environment {
   std::optional<RedisService> redis_;
   std::optional<Node> node_;
   Lifeline lifeline_{options_.data_dir};
+  HeapTrimmer heap_trimmer_;
   bool awaiting_disk_ = false;
   uint16_t port_ = 0;
   absl::Status outcome_;

@@ -67,7 +67,9 @@ size_t RecordCache::Shard::Seek(Tag tag, Slot marks) const {
 
 void RecordCache::Shard::Grow() {
   // The allocator keeps some of each size that it has seen, so small tables skip most sizes.
-  const size_t size = slots.size() < 1024 ? slots.size() * 2 : slots.size() * 5 / 4;
+  constexpr size_t kSmall = 1024;
+  const size_t size =
+      slots.size() < kSmall ? std::min(slots.size() * 4, kSmall) : slots.size() * 5 / 4;
   for (const Slot slot : std::exchange(slots, std::vector<Slot>(size))) {
     if (slot == 0) continue;
     size_t index = Home(TagIn(slot));

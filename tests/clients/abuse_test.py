@@ -43,6 +43,20 @@ class Abuse(RingTest):
         self.assertEqual([len(hog.read()) for _ in range(200)], [4 * MIB] * 200)
         self.assertLess(self.nodes[0].memory_mib("VmHWM"), 500)
 
+    def test_memory_is_given_back_after_a_burst_of_reads(self):
+        self.form_ring(1)
+        node = self.nodes[0]
+        self.connect()("SET", "k", b"v" * 4 * MIB)
+        before = node.memory_mib()
+        hogs = [self.connect() for _ in range(8)]
+        for hog in hogs:
+            hog.send(Connection.encode("GET", "k") * 20)
+        eventually(lambda: node.memory_mib() > before + 80)
+        for hog in hogs:
+            self.assertEqual([len(hog.read()) for _ in range(20)], [4 * MIB] * 20)
+            hog.socket.close()
+        eventually(lambda: node.memory_mib() < before + 40)
+
     def test_many_that_never_read_are_closed(self):
         self.form_ring(1)
         self.connect()("SET", "k", b"v" * 4 * MIB)
