@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <memory>
 #include <new>
 
 namespace chord {
@@ -29,7 +30,7 @@ Record::Record(Kind kind, PositionView position, std::string_view value, Stamp s
 
 char* Record::Allocate(PositionView position, size_t body_size) {
   const size_t size = kPositionOffset + position.size() + body_size;
-  block_ = new (::operator new(sizeof(Block) + size)) Block;
+  block_ = new (std::allocator<char>().allocate(sizeof(Block) + size)) Block;
   char* to = reinterpret_cast<char*>(block_ + 1);
   CHORD_CHECK(size < 1U << kSizeBits && position.size() < 1U << (8 * kPositionOffset - kSizeBits));
   const uint64_t sizes = size | position.size() << kSizeBits;
@@ -40,7 +41,8 @@ char* Record::Allocate(PositionView position, size_t body_size) {
 void Record::Release() {
   if (!shared() || block_->references.fetch_sub(1, std::memory_order_acq_rel) == 1) {
     // With the size, the allocator needn't look it up.
-    ::operator delete(block_, sizeof(Block) + encoded().size());
+    std::allocator<char>().deallocate(reinterpret_cast<char*>(block_),
+                                      sizeof(Block) + encoded().size());
   }
 }
 
