@@ -1,12 +1,14 @@
 // Tuning of tcmalloc. Builds with sanitizers have another allocator, and then these do nothing.
+//
+// The heap asks for no huge pages. A virtual machine's host may take 20 ms to back each, so one
+// large value could stall a node until its peers take it for down.
 #pragma once
 
 #include "node/ring/basics.h"
 
 namespace chord {
 
-// Records are reached at random, so with small pages nearly every access also misses the TLB.
-void PreferHugePages();
+void LimitThreadCaches();
 // With what the calling thread keeps for its own use.
 void ReleaseFreeMemory();
 

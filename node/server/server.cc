@@ -311,7 +311,7 @@ class Server final : public Environment {
 }  // namespace
 
 absl::Status RunServer(const ServerOptions& options) {
-  PreferHugePages();
+  LimitThreadCaches();
   // Before any thread starts, so that all inherit it and the signals stay pending.
   const sigset_t signals = StopSignals();
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);

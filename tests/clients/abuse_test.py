@@ -5,6 +5,7 @@ import resource
 import socket
 import subprocess
 import threading
+from pathlib import Path
 
 from ring import HOST, Connection, RingTest, eventually
 
@@ -122,6 +123,8 @@ class Abuse(RingTest):
         self.assert_serves()
         self.assertLess(self.nodes[0].memory_mib("VmHWM") - before, 50)
         self.assertEqual(redis("SET", "k" * 65536, b"v" * 16 * MIB), "OK")
+        # Huge pages would make a node stall on such values.
+        self.assertNotIn(" hg ", Path(f"/proc/{self.nodes[0].process.pid}/smaps").read_text())
 
     def test_a_web_page_cant_send_commands(self):
         self.form_ring(1)

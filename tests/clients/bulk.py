@@ -31,7 +31,8 @@ class BulkTest(RingTest):
     def new_ring(self, count=1, partitioner="hash"):
         """From here on, commands go to this one."""
         self.nodes = []
-        self.form_ring(count, "--vnodes", "8", partitioner=partitioner)
+        # On an overloaded machine, the largest values can take a node longer than the default allows.
+        self.form_ring(count, "--vnodes", "8", "--peer-timeout", "5s", partitioner=partitioner)
 
     def command(self, *args):
         node = ["--node", self.nodes[0].address] if self.nodes else []

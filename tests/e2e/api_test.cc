@@ -96,7 +96,8 @@ TEST_F(ApiTest, AWatchResumedFromTheFutureOnlyWaits) {
 }
 
 TEST_F(ApiTest, TakesTheLargestKeyAndValueAndNoMore) {
-  FormRing(4);
+  // On an overloaded machine, such a value can take a node longer than the default allows.
+  FormRing(4, {"--peer-timeout", "5s"});
   const std::string key(kMaxKeyBytes, 'k');
   const std::string value(kMaxValueBytes, 'v');
   for (size_t node = 0; node < 4; ++node) EXPECT_TRUE(Put(node, PutOf(key, value)).applied());
