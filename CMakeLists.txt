@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(ChordKV VERSION 0.1.0 LANGUAGES C CXX
   DESCRIPTION "Peer-to-peer key-value store on a Chord ring")
 
@@ -7,14 +7,20 @@ option(CHORD_INSTALL "Add the rules for installing" ${PROJECT_IS_TOP_LEVEL})
 option(CHORD_BUILD_TESTS "Build the tests" OFF)
 option(CHORD_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(CHORD_WERROR "Treat compiler warnings as errors" OFF)
+option(CHORD_UNITY "Compile each target's files in groups, which is faster from cold" ON)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
   set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "Release flags" FORCE)
 endif()
-set(CMAKE_CXX_STANDARD 20)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
+  message(FATAL_ERROR "ChordKV needs GCC 16 or later, and ${CMAKE_CXX_COMPILER} is "
+    "${CMAKE_CXX_COMPILER_VERSION}. Set CXX to a newer one, and use a fresh build directory.")
+endif()
+set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 endif()
@@ -59,9 +65,10 @@ add_library(chord_options INTERFACE)
 target_include_directories(chord_options INTERFACE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(chord_options INTERFACE CHORD_VERSION="${PROJECT_VERSION}")
 # GCC takes the spare room of every absl::InlinedVector for an uninitialized value.
+# Debian's Abseil includes <ciso646>, which has a #warning.
 target_compile_options(chord_options INTERFACE
-  -Wall -Wextra -Wno-missing-field-initializers $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>
-  $<$<BOOL:${CHORD_WERROR}>:-Werror>)
+  -Wall -Wextra -Wno-missing-field-initializers -Wno-cpp
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized> $<$<BOOL:${CHORD_WERROR}>:-Werror>)
 
 # chord_library(NAME SOURCES ... DEPS ...)
 function(chord_library name)
@@ -69,6 +76,7 @@ function(chord_library name)
   add_library(${name} STATIC ${ARG_SOURCES})
   target_link_libraries(${name} PUBLIC ${ARG_DEPS} PRIVATE $<BUILD_INTERFACE:chord_options>)
   target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ${CHORD_UNITY})
 endfunction()
 
 # chord_program(NAME SOURCES ... DEPS ...)
@@ -78,6 +86,7 @@ function(chord_program name)
   # tcmalloc comes first, to stand in for malloc. Sanitizers need their own.
   target_link_libraries(${name} PRIVATE $<$<NOT:$<BOOL:${CHORD_SANITIZE}>>:PkgConfig::tcmalloc>
     ${ARG_DEPS} chord_options)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ${CHORD_UNITY})
 endfunction()
 
 add_subdirectory(proto)

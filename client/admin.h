@@ -37,8 +37,7 @@ class Admin {
   absl::StatusOr<RingStatus> Glance();
 
   // Returns once the ring is healthy with at least `nodes` up, or else its state at the timeout.
-  absl::StatusOr<RingStatus> Wait(
-      size_t nodes, const Progress& on_progress = [](auto&) {});
+  absl::StatusOr<RingStatus> Wait(size_t nodes, const Progress& on_progress = [](auto&) {});
 
   // Returns once the decision is recorded; Wait tells when it has been carried out. A change of
   // weight takes an Admin of exactly one node.

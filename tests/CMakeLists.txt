@@ -48,7 +48,7 @@ target_link_libraries(parser_fuzz PRIVATE chord_options)
 foreach(file package.json package-lock.json rounds.mjs)
   configure_file(clients/node/${file} node/${file} COPYONLY)
 endforeach()
-add_test(NAME clients.install COMMAND npm ci --no-audit --no-fund --ignore-scripts
+add_test(NAME clients.install COMMAND npm ci --engine-strict --no-audit --no-fund --ignore-scripts
   WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/node)
 set_tests_properties(clients.install PROPERTIES FIXTURES_SETUP npm LABELS clients)
 foreach(suite abuse_test.Abuse abuse_test.HotKey abuse_test.PeerPort load_test.Load

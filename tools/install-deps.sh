@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
 # Installs the Debian packages that are missing for the named groups: build (the default), test,
 # package, compare, fuzz, lint or plots. This is the one place that lists them.
+# GCC 16, CMake 4.4 and, for the tests, Node.js 26 must be there already: Debian's are too old.
 set -euo pipefail
 
 declare -A groups=(
-  [build]="g++ cmake ninja-build ccache pkg-config libabsl-dev libprotobuf-dev protobuf-compiler
+  [build]="ninja-build ccache pkg-config libabsl-dev libprotobuf-dev protobuf-compiler
            protobuf-compiler-grpc libgrpc++-dev grpc-proto librocksdb-dev libxxhash-dev libcli11-dev
            libfmt-dev libspdlog-dev nlohmann-json3-dev libutfcpp-dev libasio-dev libboost-dev
            libgoogle-perftools-dev libre2-dev libssl-dev libhiredis-dev libsimdjson-dev
@@ -15,12 +16,10 @@ declare -A groups=(
           dpkg-dev fakeroot file git systemd"
   [package]="dpkg-dev file"
   [compare]="python3 redis-tools"
-  [fuzz]="clang libclang-rt-dev"
-  [lint]="clang-format clang-tidy shellcheck git python3"
+  [fuzz]="clang-22 libclang-rt-22-dev"
+  [lint]="clang-format-22 clang-tidy-22 shellcheck git python3"
   [plots]="python3-matplotlib"
 )
-# Debian's npm conflicts with the Node.js packages of others, which bring their own.
-command -v npm >/dev/null || groups[test]+=" npm"
 
 if ! command -v dpkg-query >/dev/null; then
   echo "This isn't Debian, so nothing is installed; $0 lists what is needed." >&2

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TypedDict
 
 ROOT = Path(__file__).resolve().parent.parent
+TIDY = "clang-tidy-22"
 PASSED = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "chordkv" / "tidy"
 
 
@@ -45,7 +46,7 @@ def check(unit: Unit, build: Path, version: bytes) -> bool:
     mark = PASSED / fingerprint(unit, version)
     if mark.exists():
         return True
-    command = ["clang-tidy", "-p", str(build), "--quiet", unit["file"]]
+    command = [TIDY, "-p", str(build), "--quiet", f"--config-file={ROOT / '.clang-tidy'}", unit["file"]]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         print(f"{unit['file']}:\n{result.stdout}{result.stderr}", flush=True)
@@ -62,12 +63,13 @@ def main() -> int:
     build: Path = arguments.build.resolve()
 
     everything: list[Unit] = json.loads((build / "compile_commands.json").read_text())
-    units = [unit for unit in everything if not Path(unit["file"]).is_relative_to(build)]
-    version = subprocess.check_output(["clang-tidy", "--version"]).split(b"Host CPU")[0]
+    # Generated code is left out, but not the files that only gather ours for a unity build.
+    units = [unit for unit in everything if not unit["file"].endswith((".pb.cc", "/page.cc"))]
+    version = subprocess.check_output([TIDY, "--version"]).split(b"Host CPU")[0]
     PASSED.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(arguments.jobs) as pool:
         clean = sum(pool.map(lambda unit: check(unit, build, version), units))
-    print(f"clang-tidy: {clean} of {len(units)} files are clean")
+    print(f"clang-tidy: {clean} of {len(units)} units are clean")
     return 0 if units and clean == len(units) else 1
 
 

@@ -3,7 +3,7 @@
 namespace chord {
 namespace {
 
-constexpr std::string_view kName = "removed";
+constexpr std::string_view kRemovedName = "removed";
 
 }  // namespace
 
@@ -16,7 +16,7 @@ absl::Status RemovedError() {
 Removals::Removals(Surroundings& surroundings, Identity& identity, Router& router)
     : surroundings_(surroundings), identity_(identity), router_(router) {
   v1::Layout stored;
-  LoadLocal(surroundings.store, kName, stored);
+  LoadLocal(surroundings.store, kRemovedName, stored);
   for (const uint64_t node : stored.removed()) Bury(NodeId{node});
 }
 
@@ -34,7 +34,7 @@ void Removals::Add(const google::protobuf::RepeatedField<uint64_t>& nodes) {
   if (nodes_.size() == before) return;
   v1::Layout stored;
   for (const NodeId node : nodes_) stored.add_removed(Raw(node));
-  SaveLocal(surroundings_.store, kName, stored);
+  SaveLocal(surroundings_.store, kRemovedName, stored);
 }
 
 void Removals::Obey() {

@@ -10,7 +10,7 @@ namespace {
 // Beyond its usual round trip, before another voter is preferred, and before reads give up on it.
 constexpr std::chrono::milliseconds kSlow{4};
 constexpr std::chrono::milliseconds kOverdue{15};
-constexpr std::chrono::milliseconds kLongestHold{1};
+constexpr std::chrono::milliseconds kLongestGathering{1};
 
 }  // namespace
 
@@ -72,7 +72,7 @@ void Checks::Flush() {
   for (const NodeId node : std::exchange(held_, {})) {
     Peer& peer = PeerOf(node);
     if (peer.answered < peer.sent &&
-        std::max(peer.round_trip, context_.now() - peer.waiting_since) < kLongestHold) {
+        std::max(peer.round_trip, context_.now() - peer.waiting_since) < kLongestGathering) {
       held_.push_back(node);
     } else {
       context_.outbox.To(node).set_check(peer.asked = peer.sent = context_.round);

@@ -7,7 +7,7 @@ using std::chrono::milliseconds;
 
 constexpr size_t kMostListed = 4096;
 constexpr size_t kMostListedBytes = 1 << 20;
-constexpr milliseconds kTickEvery{50};
+constexpr milliseconds kExpireWatchesEvery{50};
 constexpr milliseconds kForgetAfter{1000};
 
 }  // namespace
@@ -75,7 +75,7 @@ std::unique_ptr<Page> Watches::Changes(const Request& request, const Record& cur
 std::vector<Request> Watches::Tick(Time now) {
   std::vector<Request> due;
   if (now < next_tick_) return due;
-  next_tick_ = now + kTickEvery;
+  next_tick_ = now + kExpireWatchesEvery;
   for (auto it = keys_.begin(); it != keys_.end();) {
     Key& key = it->second;
     if (!key.parked.empty()) key.asked_at = now;

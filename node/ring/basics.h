@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <string>
+#include <utility>
 
 #include "absl/algorithm/container.h"
 #include "absl/container/inlined_vector.h"
@@ -17,7 +18,7 @@ namespace chord {
 [[noreturn]] void CheckFailed(const char* condition, const char* file, int line);
 
 enum class NodeId : uint64_t { kNone = 0 };
-constexpr uint64_t Raw(NodeId id) { return static_cast<uint64_t>(id); }
+constexpr uint64_t Raw(NodeId id) { return std::to_underlying(id); }
 
 // Node ids and ring uids print as 16 hexadecimal digits.
 std::string Hex(uint64_t number);

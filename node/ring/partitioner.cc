@@ -19,7 +19,7 @@ constexpr size_t kPrefixBytes = kUserSpace.size() + sizeof(uint64_t);
 constexpr uint32_t kMaxBuckets = 1 << 20;
 
 void AssignPrefix(uint64_t head, Position& position) {
-  const uint64_t big_endian = __builtin_bswap64(head);
+  const uint64_t big_endian = std::byteswap(head);
   position.assign(kUserSpace).append(reinterpret_cast<const char*>(&big_endian), sizeof(head));
 }
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -34,7 +35,7 @@ inline uint64_t Head(std::string_view bytes) {
   } else {
     std::copy(bytes.begin(), bytes.end(), reinterpret_cast<char*>(&head));
   }
-  return __builtin_bswap64(head);
+  return std::byteswap(head);
 }
 
 // The positions in [begin, end). An arc never wraps: the stretch of ring across id 0 is two arcs.

@@ -13,8 +13,8 @@ constexpr uint64_t kMostRanges = 8192;
 constexpr uint64_t kFewestKeys = 4;
 
 // Moving starts at the first, and aims for the second.
-constexpr Load kTooMuch{.copies = 1.2, .leads = 1.15};
-constexpr Load kEnough{.copies = 1.08, .leads = 1.06};
+constexpr Load kTooSkewed{.copies = 1.2, .leads = 1.15};
+constexpr Load kEvenEnough{.copies = 1.08, .leads = 1.06};
 constexpr int kTokensTried = 8;
 constexpr size_t kNodesTried = 8;
 
@@ -68,10 +68,11 @@ class Mover {
   }
 
   void Run() {
-    if (total_ == 0 || Excess(Fullest(kTooMuch), kTooMuch) <= 0) return;
+    if (total_ == 0 || Excess(Fullest(kTooSkewed), kTooSkewed) <= 0) return;
     for (size_t moves = 0; moves < 2 * ranges_.size(); ++moves) {
-      std::vector<size_t> order = ByRatio([this](size_t node) { return -Excess(node, kEnough); });
-      std::erase_if(order, [this](size_t node) { return Excess(node, kEnough) <= 0; });
+      std::vector<size_t> order =
+          ByRatio([this](size_t node) { return -Excess(node, kEvenEnough); });
+      std::erase_if(order, [this](size_t node) { return Excess(node, kEvenEnough) <= 0; });
       if (absl::c_none_of(order, [this](size_t node) { return Relieve(node); })) return;
     }
   }

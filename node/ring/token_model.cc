@@ -82,7 +82,7 @@ void TokenModel::SlideAll() {
 }
 
 void TokenModel::Aim(uint32_t node, double part) {
-  for (double Load::*kind : {&Load::copies, &Load::leads}) {
+  for (double Load::* kind : {&Load::copies, &Load::leads}) {
     const bool copies = kind == &Load::copies;
     const double total = copies ? 1.0 * quota_.replicas : 1;
     const double own = std::min(shares_[node].*kind * part, 1.0);
@@ -323,7 +323,7 @@ TokenModel::Voters TokenModel::Prepend(uint32_t owner, const Voters& next) const
   return voters;
 }
 
-void TokenModel::Consider(const Voters& voters, double Measure::*part, double amount) {
+void TokenModel::Consider(const Voters& voters, double Measure::* part, double amount) {
   work_ += voters.size();
   const auto add = [&](size_t index) {
     measures_[index].*part += amount;

@@ -109,7 +109,7 @@ class TokenModel {
   uint32_t Link(Id id, uint32_t node, uint32_t after);
   // An arc's voters follow from its owner and the next arc's voters alone.
   Voters Prepend(uint32_t owner, const Voters& next) const;
-  void Consider(const Voters& voters, double Measure::*part, double amount);
+  void Consider(const Voters& voters, double Measure::* part, double amount);
   // Considers what follows for the arcs from `index` back, if the one after it had these voters.
   void Propagate(uint32_t index, Voters voters, bool apply);
   // The best length for the change under consideration.

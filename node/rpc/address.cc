@@ -80,8 +80,8 @@ absl::StatusOr<Address> Address::Parse(std::string_view text) {
 }
 
 std::string Address::ToString() const {
-  return host.find(':') == std::string::npos ? fmt::format("{}:{}", host, port)
-                                             : fmt::format("[{}]:{}", host, port);
+  return !host.contains(':') ? fmt::format("{}:{}", host, port)
+                             : fmt::format("[{}]:{}", host, port);
 }
 
 bool Address::IsWildcard() const {

@@ -30,7 +30,7 @@ absl::StatusOr<std::shared_ptr<PasswordFile>> OpenPasswordFile(const std::filesy
                           file.string(), fault, Password::kMaxBytes));
         };
         if (line.empty()) return refusal("is empty");
-        if (line.find('\0') != std::string::npos) return refusal("is UTF-16 or binary, not UTF-8");
+        if (line.contains('\0')) return refusal("is UTF-16 or binary, not UTF-8");
         if (line.find_first_of("\r\n") != std::string::npos) return refusal("has several lines");
         if (line.size() > Password::kMaxBytes) return refusal("is too long");
         return Password(line);

@@ -15,9 +15,9 @@ constexpr absl::Duration kWarnAhead = absl::Hours(30 * 24);
 constexpr absl::Duration kWarnEvery = absl::Hours(24);
 
 template <typename T>
-class Follower {
+class ReloadWatcher {
  public:
-  Follower(Reloaded<T>* source, std::string_view what)
+  ReloadWatcher(Reloaded<T>* source, std::string_view what)
       : source_(source), what_(what), applied_(source != nullptr ? source->current() : nullptr) {}
 
   const T* applied() const { return applied_.get(); }
@@ -46,8 +46,8 @@ class Follower {
 }  // namespace
 
 void KeepReloading(TlsDir* tls, GrpcSecurity& grpc, PasswordFile* password) {
-  Follower certificates(tls, "certificates");
-  Follower passwords(password, "password");
+  ReloadWatcher certificates(tls, "certificates");
+  ReloadWatcher passwords(password, "password");
   for (absl::Time next_warning = absl::InfinitePast();; std::this_thread::sleep_for(kReloadEvery)) {
     passwords.Poll([](const Password&) {
       spdlog::info("reloaded the password");

@@ -88,7 +88,7 @@ class Fetched(Outside):
         self.assertNotRegex(cache, "RocksDB|CLI11|tcmalloc|spdlog|ASIO|UTF8CPP|GRPC_PROTO_DIR|simdjson|prometheus|hiredis")
         units = json.loads((self.folder / "app/build/compile_commands.json").read_text())
         for unit in units:
-            self.assertRegex(unit["file"], r"/app\.cc$|-src/(client|node/ring|node/rpc|node/security)/|-build/proto/chord/v1/")
+            self.assertRegex(unit["file"], r"/app\.cc$|-build/(client|node/ring|node/rpc|node/security|proto/chord/v1)/")
         (app,) = [unit["command"] for unit in units if unit["file"].endswith("/app.cc")]
         self.assertNotRegex(app, " -[WO]|NDEBUG|CHORD_")
 

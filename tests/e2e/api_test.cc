@@ -242,8 +242,8 @@ TEST_F(ApiTest, WithoutAQuorumKeysAreUnavailableNotMissing) {
   nodes_[1].Kill();
   nodes_[2].Kill();
   ASSERT_TRUE(Eventually([&] {
-    return nodes_[0].Log().find(nodes_[1].address + " is down") != std::string::npos &&
-           nodes_[0].Log().find(nodes_[2].address + " is down") != std::string::npos;
+    return nodes_[0].Log().contains(nodes_[1].address + " is down") &&
+           nodes_[0].Log().contains(nodes_[2].address + " is down");
   }));
   Call<v1::GetResponse>(0, &v1::KeyValue::Stub::Get, v1::GetRequest(), grpc::ABORTED, 1s);
   Call<v1::PutResponse>(0, &v1::KeyValue::Stub::Put, PutOf("", "never"), grpc::ABORTED, 1s);

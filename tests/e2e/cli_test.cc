@@ -117,8 +117,7 @@ TEST_F(CliTest, LocalBringsItsDataBack) {
   for (int run = 0; run < 2; ++run) {
     const std::string log = scratch_.path() / std::to_string(run);
     Process local = *Process::Start(command, {.output = log, .errors = log});
-    EXPECT_TRUE(Eventually([&] { return ReadFile(log).find("Ctrl-C") != std::string::npos; }))
-        << ReadFile(log);
+    EXPECT_TRUE(Eventually([&] { return ReadFile(log).contains("Ctrl-C"); })) << ReadFile(log);
     if (run == 0) {
       EXPECT_EQ(Chord(first, {"put", "greeting", "hello"}).status, 0);
       EXPECT_THAT(Run(command).err, HasSubstr("Address already in use"));

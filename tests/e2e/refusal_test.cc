@@ -104,8 +104,7 @@ TEST_F(RefusalTest, ANodeOfAnotherRingOnAReusedAddress) {
   nodes_[2].Stop();
   stranger.address = nodes_[2].address;
   stranger.Start();
-  EXPECT_TRUE(
-      Eventually([&] { return nodes_[0].Log().find("another ring") != std::string::npos; }));
+  EXPECT_TRUE(Eventually([&] { return nodes_[0].Log().contains("another ring"); }));
   // This client's map still has the old node there.
   for (const auto& [key, value] : contents_) ASSERT_EQ(client->Get(key).value, value);
   EXPECT_EQ(Chord(stranger, {"export"}).out,

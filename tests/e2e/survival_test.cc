@@ -149,7 +149,7 @@ TEST_F(SurvivalTest, AWipedFounderComesBackOnItsOldAddress) {
   founder.Kill();
   std::filesystem::remove_all(founder.dir);
   founder.Start();
-  EXPECT_TRUE(Eventually([&] { return founder.Log().find("was wiped") != std::string::npos; }));
+  EXPECT_TRUE(Eventually([&] { return founder.Log().contains("was wiped"); }));
   const Output get = Chord(founder, {"get", "key 1", "--timeout", "300ms"});
   EXPECT_EQ(get.status, 3);
   EXPECT_THAT(get.err, HasSubstr("no ring"));

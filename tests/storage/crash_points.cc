@@ -48,7 +48,7 @@ class Tracker {
 
   ino_t Track(const fs::path& path) {
     const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-    struct stat status {};
+    struct stat status{};
     fstat(fd, &status);
     if (!files_.try_emplace(status.st_ino, File{.pin = fd}).second) close(fd);
     return status.st_ino;

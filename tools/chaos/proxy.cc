@@ -24,6 +24,8 @@ tcp::endpoint EndpointOf(const std::string& text) {
   return {asio::ip::make_address(address.host), address.port};
 }
 
+}  // namespace
+
 struct LinkState {
   int cuts = 0;
   Duration delay{};
@@ -113,8 +115,6 @@ class Relay : public std::enable_shared_from_this<Relay> {
   std::array<tcp::socket, 2> sockets_;  // To the node, and from the caller.
   std::array<Pipe, 2> pipes_;
 };
-
-}  // namespace
 
 class Proxy::Impl {
  public:

@@ -29,8 +29,8 @@ absl::Status ForEachLine(std::istream& input,
     line = std::string(absl::StripAsciiWhitespace(absl::StripPrefix(line, "\xEF\xBB\xBF")));
     if (line.empty()) continue;
     any = true;
-    const std::string fault = line.find('\0') != std::string::npos ? "it is not UTF-8 text"
-                              : line.find('\r') != std::string::npos
+    const std::string fault = line.contains('\0') ? "it is not UTF-8 text"
+                              : line.contains('\r')
                                   ? "its lines end in a bare CR; save the file with LF or CRLF"
                                   : parse(line, number);
     if (!fault.empty())

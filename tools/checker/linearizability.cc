@@ -218,7 +218,7 @@ class KeyChecker {
 
   template <typename Visit>
   void ForEachNext(const World& world, Visit visit) {
-    const auto take = [&](uint32_t index, Numbers World::*list) {
+    const auto take = [&](uint32_t index, Numbers World::* list) {
       const std::optional<State> state = Apply(steps_[index], world.state);
       if (!state) return;
       World next{*state, world.done, world.spent};

@@ -24,11 +24,11 @@ std::string Date(int64_t unix_ms) {
   return absl::FormatTime("%Y-%m-%d %H:%M:%S", absl::FromUnixMillis(unix_ms), absl::UTCTimeZone());
 }
 
-std::string NameOf(const std::string& path) { return path == "-" ? "standard input" : path; }
+std::string SourceName(const std::string& path) { return path == "-" ? "standard input" : path; }
 
 absl::StatusOr<BackupSummary> CheckWhole(std::istream& input, const std::string& path) {
   KeyProgress progress("checking");
-  return ReadBackup(input, NameOf(path), [&](const KeyValue& entry) {
+  return ReadBackup(input, SourceName(path), [&](const KeyValue& entry) {
     progress.Count(entry.bytes());
     return absl::OkStatus();
   });
@@ -50,7 +50,7 @@ absl::Status WriteBackup(Client& client, BackupWriter& backup) {
 absl::Status WriteUnexpired(std::istream& input, const std::string& path, uint64_t keys,
                             BulkWriter& writer, uint64_t& expired) {
   KeyProgress progress("restoring", keys);
-  const absl::Status reading = ReadBackup(input, NameOf(path), [&](KeyValue entry) {
+  const absl::Status reading = ReadBackup(input, SourceName(path), [&](KeyValue entry) {
                                  progress.Count(entry.bytes());
                                  if (!entry.expires_at_ms || *entry.expires_at_ms > UnixMsNow())
                                    return writer.Add(std::move(entry));
@@ -90,10 +90,11 @@ absl::Status Verify(const GlobalFlags& global, const std::string& path) {
   if (!input.ok()) return input.status();
   const absl::StatusOr<BackupSummary> summary = CheckWhole(**input, path);
   if (!summary.ok()) return summary.status();
-  std::cout << (global.json ? ToJson(*summary).dump()
-                            : fmt::format("{} is whole: {} keys, read from {} to {} UTC",
-                                          NameOf(path), summary->keys, Date(summary->started_at_ms),
-                                          Date(summary->finished_at_ms)))
+  std::cout << (global.json
+                    ? ToJson(*summary).dump()
+                    : fmt::format("{} is whole: {} keys, read from {} to {} UTC", SourceName(path),
+                                  summary->keys, Date(summary->started_at_ms),
+                                  Date(summary->finished_at_ms)))
             << '\n';
   return absl::OkStatus();
 }

@@ -27,7 +27,7 @@ constexpr size_t kMostHostBytes = 20000;
 
 using Files = std::vector<std::pair<std::string_view, std::string>>;
 
-std::string NameOf(Role role) { return UnitOf(role).substr(UnitOf(role).find('-') + 1); }
+std::string RoleName(Role role) { return UnitOf(role).substr(UnitOf(role).find('-') + 1); }
 
 absl::Status CheckName(const std::string& name) {
   constexpr size_t kLongest = 64;
@@ -207,7 +207,7 @@ class Issuer {
     };
     if (X509_verify(&old, authority_.key.get()) != 1) return refusal("is from another CA");
     if (wanted && wanted->role != holder.role)
-      return refusal("has the role " + NameOf(holder.role));
+      return refusal("has the role " + RoleName(holder.role));
     if (wanted) std::ranges::copy(wanted->hosts, std::back_inserter(holder.hosts));
     CHORD_RETURN_IF_ERROR(TidyHosts(holder));
     const auto made = authority_.Issue(holder, **key, flags_.days);
@@ -218,7 +218,7 @@ class Issuer {
   }
 
   void Report(const Holder& holder, const X509& certificate) {
-    Report(flags_.dir / holder.name, NameOf(holder.role), certificate,
+    Report(flags_.dir / holder.name, RoleName(holder.role), certificate,
            holder.role == Role::kNode    ? "for nodes at " + ListHosts(certificate)
            : holder.role == Role::kAdmin ? "for clients, with admin actions"
                                          : "for applications, without admin actions");

@@ -29,9 +29,9 @@ absl::Status ReadKeys(const std::string& path, std::vector<std::string>& keys) {
     if (keys.empty()) exported = JsonLinesReader::Parse(line).ok();
     absl::StatusOr<KeyValue> entry = exported ? JsonLinesReader::Parse(line) : KeyValue{line};
     if (!entry.ok()) return lines.Error(std::string(entry.status().message()));
-    if (!exported && line.find('\0') != std::string::npos)
+    if (!exported && line.contains('\0'))
       return lines.Error("it is not text; save the file as UTF-8");
-    if (!exported && line.find('\r') != std::string::npos)
+    if (!exported && line.contains('\r'))
       return lines.Error("it ends in a bare CR; save the file with LF or CRLF");
     if (const absl::Status size = CheckSizes(entry->key, {}); !size.ok())
       return lines.Error(std::string(size.message()));
@@ -98,7 +98,7 @@ absl::Status CompareAll(const GlobalFlags& global, const PlanFlags& flags) {
                            flags.replicas, count(change->before), count(change->after))
             << fmt::format(kRow, "SCHEME", "KEYS MOVED", "COPIES MOVED", "MOST LED", "MOST STORED");
   for (const SchemeResult& result : results) {
-    const auto both = [&](double Load::*kind) {
+    const auto both = [&](double Load::* kind) {
       return fmt::format("{:.2f} -> {:.2f}", result.imbalance_before.*kind,
                          result.imbalance_after.*kind);
     };

@@ -19,11 +19,11 @@ constexpr size_t kFetchBytes = 4 << 20;
 // Redis serves nobody else during a transaction.
 constexpr size_t kKeysPerTransaction = 100;
 
-class Reader {
+class RedisReader {
  public:
   // A cluster refuses a transaction that spans slots.
-  Reader(RedisConnection& redis, bool in_cluster, LeftBehind& left,
-         absl::FunctionRef<absl::Status(KeyValue)> visit)
+  RedisReader(RedisConnection& redis, bool in_cluster, LeftBehind& left,
+              absl::FunctionRef<absl::Status(KeyValue)> visit)
       : redis_(redis),
         keys_per_transaction_(in_cluster ? 1 : kKeysPerTransaction),
         left_(left),
@@ -159,7 +159,7 @@ void LeftBehind::Group::Add(std::string_view key) {
 
 absl::Status ReadRedisStrings(RedisConnection& redis, bool in_cluster, LeftBehind& left,
                               absl::FunctionRef<absl::Status(KeyValue)> visit) {
-  return Reader(redis, in_cluster, left, visit).Run();
+  return RedisReader(redis, in_cluster, left, visit).Run();
 }
 
 }  // namespace chord

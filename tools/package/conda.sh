@@ -11,7 +11,7 @@ dir=$(realpath --canonicalize-missing "$1")
 shift
 
 # Unpinned, spdlog can resolve to an old build whose own copy of fmt clashes with fmt.
-packages=(cxx-compiler cmake ninja pkg-config libgrpc libprotobuf libabseil rocksdb gperftools
+packages=("gxx>=16" "cmake>=4.4" ninja pkg-config libgrpc libprotobuf libabseil rocksdb gperftools
   cli11 fmt "spdlog>=1.15" nlohmann_json asio libboost-devel utfcpp re2 xxhash zlib openssl
   simdjson prometheus-cpp libhiredis)
 if [[ -d $dir/env ]]; then verb=install; else verb=create; fi

@@ -140,10 +140,15 @@ def mutate(bug: Bug) -> str:
 
 
 def compile_mutant(bug: Bug, build: Path, scratch: Path) -> Path:
-    source, mutant = scratch / "mutant.cc", scratch / "mutant.o"
-    source.write_text(mutate(bug))
+    original, changed, mutant = str(ROOT / bug.file), scratch / "changed.cc", scratch / "mutant.o"
+    changed.write_text(mutate(bug))
     units = json.loads((build / "compile_commands.json").read_text())
-    words = shlex.split(next(u["command"] for u in units if u["file"] == str(ROOT / bug.file)))
+    unit = next(u for u in units if u["file"] == original or original in Path(u["file"]).read_text())
+    source = changed
+    if unit["file"] != original:  # A unity build, whose whole group must be replaced.
+        source = scratch / "group.cc"
+        source.write_text(Path(unit["file"]).read_text().replace(original, str(changed)))
+    words = shlex.split(unit["command"])
     command = [*words[: words.index("-o")], "-w", "-o", str(mutant), "-c", str(source)]
     subprocess.run(command, cwd=build, check=True)
     return mutant

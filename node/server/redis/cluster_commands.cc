@@ -88,7 +88,7 @@ void Nodes(Call& call) {
   call.reply.Text(text);
 }
 
-void Info(Call& call) {
+void ClusterInfo(Call& call) {
   call.reply.Text(
       fmt::format("cluster_state:ok\r\ncluster_slots_assigned:{0}\r\ncluster_slots_ok:{0}\r\n"
                   "cluster_slots_pfail:0\r\ncluster_slots_fail:0\r\ncluster_known_nodes:{1}\r\n"
@@ -107,15 +107,16 @@ void Cluster(Call& call) {
   if (call.Is(1, "slots")) return Slots(call);
   if (call.Is(1, "shards")) return Shards(call);
   if (call.Is(1, "nodes")) return Nodes(call);
-  if (call.Is(1, "info")) return Info(call);
+  if (call.Is(1, "info")) return ClusterInfo(call);
   if (!call.Is(1, "myid")) return call.UnknownSubcommand();
   call.reply.Bulk(LongId(Raw(call.service.member->router().state().self())));
 }
 
-constexpr auto kCommands = std::to_array<Command>({{"cluster", -2, Command::Kind::kRing, Cluster}});
+constexpr auto kClusterCommands =
+    std::to_array<Command>({{"cluster", -2, Command::Kind::kRing, Cluster}});
 
 }  // namespace
 
-std::span<const Command> ClusterCommands() { return kCommands; }
+std::span<const Command> ClusterCommands() { return kClusterCommands; }
 
 }  // namespace chord::redis

@@ -93,7 +93,7 @@ void Select(Call& call) {
   *index == 0 ? call.reply.Ok() : call.reply.Error("ERR DB index is out of range");
 }
 
-template <bool ClientState::*kSetting, bool kValue>
+template <bool ClientState::* kSetting, bool kValue>
 void Switch(Call& call) {
   call.client.*kSetting = kValue;
   call.reply.Ok();
@@ -141,7 +141,7 @@ void Client(Call& call) {
 
 constexpr auto kLocal = Command::Kind::kLocal;
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kConnectionCommands = std::to_array<Command>({
     {"hello", -1, kLocal, Hello},
     {"auth", -2, kLocal, Auth},
     {"ping", -1, kLocal, Ping},
@@ -155,6 +155,6 @@ constexpr auto kCommands = std::to_array<Command>({
 
 }  // namespace
 
-std::span<const Command> ConnectionCommands() { return kCommands; }
+std::span<const Command> ConnectionCommands() { return kConnectionCommands; }
 
 }  // namespace chord::redis

@@ -217,7 +217,7 @@ void Persist(Call& call) {
 constexpr auto kRead = Command::Kind::kRead;
 constexpr auto kWrite = Command::Kind::kWrite;
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kKeyCommands = std::to_array<Command>({
     {"get", 2, kRead, OnEachKey<Shape::kValue, Action::kInspect, true>},
     {"mget", -2, kRead, OnEachKey<Shape::kValues, Action::kInspect, true>, 1},
     {"exists", -2, kRead, OnEachKey<Shape::kApplied, Action::kInspect>, 1},
@@ -258,6 +258,6 @@ constexpr auto kCommands = std::to_array<Command>({
 
 }  // namespace
 
-std::span<const Command> KeyCommands() { return kCommands; }
+std::span<const Command> KeyCommands() { return kKeyCommands; }
 
 }  // namespace chord::redis

@@ -198,7 +198,7 @@ void Flush(Call& call) {
   WalkAll(call, RequestKind::kClear);
 }
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kKeyspaceCommands = std::to_array<Command>({
     {"scan", -2, Command::Kind::kReadAll, Scan},
     {"keys", 2, Command::Kind::kReadAll, Keys},
     {"dbsize", 1, Command::Kind::kReadAll, DbSize},
@@ -208,6 +208,6 @@ constexpr auto kCommands = std::to_array<Command>({
 
 }  // namespace
 
-std::span<const Command> KeyspaceCommands() { return kCommands; }
+std::span<const Command> KeyspaceCommands() { return kKeyspaceCommands; }
 
 }  // namespace chord::redis

@@ -163,7 +163,7 @@ void DescribeCommands(Call& call) {
   }
 }
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kServerCommands = std::to_array<Command>({
     {"info", -1, Kind::kLocal, Info},
     {"config", -2, Kind::kLocal, Config},
     {"command", -1, Kind::kLocal, DescribeCommands},
@@ -171,6 +171,6 @@ constexpr auto kCommands = std::to_array<Command>({
 
 }  // namespace
 
-std::span<const Command> ServerCommands() { return kCommands; }
+std::span<const Command> ServerCommands() { return kServerCommands; }
 
 }  // namespace chord::redis

@@ -12,7 +12,7 @@ using Done = std::function<void(std::string)>;
 constexpr size_t kMaxBytes = 32 << 20;
 constexpr size_t kBytesPerArgument = 128;
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kTransactionCommands = std::to_array<Command>({
     {"multi", 1, Kind::kTransaction},
     {"exec", 1, Kind::kTransaction},
     {"discard", 1, Kind::kTransaction},
@@ -28,7 +28,7 @@ void Submit(Service& service, const std::string& key, Update update, Dispatcher:
 
 }  // namespace
 
-std::span<const Command> TransactionCommands() { return kCommands; }
+std::span<const Command> TransactionCommands() { return kTransactionCommands; }
 
 void Transaction::Handle(const Command& command, Call& call) {
   if (command.name == "multi") {

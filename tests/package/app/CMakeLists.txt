@@ -1,5 +1,5 @@
 # Someone else's project. It uses an installed ChordKV, or fetches the one at CHORDKV_URL.
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(App LANGUAGES CXX)
 
 if(CHORDKV_URL)
