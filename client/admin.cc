@@ -20,7 +20,7 @@ template <typename Response, typename Request, typename Method>
 absl::StatusOr<Response> CallAny(Endpoints& endpoints, Duration timeout, Method method,
                                  const Request& request) {
   Response response;
-  const absl::Status status = endpoints.CallAny(timeout, [&](auto channel, auto& context) {
+  const absl::Status status = endpoints.CallAny(timeout, [&](const auto& channel, auto& context) {
     return (*v1::Admin::NewStub(channel).*method)(&context, request, &response);
   });
   if (!status.ok()) return status;
@@ -29,7 +29,7 @@ absl::StatusOr<Response> CallAny(Endpoints& endpoints, Duration timeout, Method 
 
 // Picks the node for a call that must not be sent twice: the first that is there at all.
 absl::StatusOr<std::string> PickNode(Endpoints& endpoints, Duration timeout, bool serving) {
-  const absl::Status status = endpoints.CallAny(timeout, [&](auto channel, auto& context) {
+  const absl::Status status = endpoints.CallAny(timeout, [&](const auto& channel, auto& context) {
     v1::GetRingResponse ring;
     const grpc::Status answer = v1::Admin::NewStub(channel)->GetRing(&context, {}, &ring);
     return answer.error_code() == grpc::ABORTED && !serving ? grpc::Status::OK : answer;
@@ -54,7 +54,7 @@ absl::StatusOr<v1::RingSettings> Admin::Init(const v1::InitRequest& request) {
   if (!node.ok()) return node.status();
   v1::InitResponse response;
   const absl::Status status =
-      endpoints_->Call(*node, timeout_ + kSeedCheck, [&](auto channel, auto& context) {
+      endpoints_->Call(*node, timeout_ + kSeedCheck, [&](const auto& channel, auto& context) {
         return v1::Admin::NewStub(channel)->Init(&context, request, &response);
       });
   if (absl::IsUnavailable(status)) {

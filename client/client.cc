@@ -67,8 +67,8 @@ absl::StatusOr<ScanPage> Client::Scan(const std::string& cursor, const ScanOptio
   request.set_keys_only(options.keys_only);
   v1::ScanResponse response;
   request.set_ring_uid(engine_->ShareRing(*endpoints_));
-  const absl::Status status =
-      endpoints_->CallAny(Bounded(timeout.value_or(timeout_)), [&](auto channel, auto& context) {
+  const absl::Status status = endpoints_->CallAny(
+      Bounded(timeout.value_or(timeout_)), [&](const auto& channel, auto& context) {
         return v1::KeyValue::NewStub(channel)->Scan(&context, request, &response);
       });
   if (!status.ok()) return status;

@@ -56,7 +56,7 @@ struct Survivors {
       const Descriptor& node =
           *absl::c_find_if(nodes, [&](auto& n) { return n.id() == request.node_id(); });
       const absl::Status status =
-          endpoints.Call(node.address(), timeout, [&](auto channel, auto& context) {
+          endpoints.Call(node.address(), timeout, [&](const auto& channel, auto& context) {
             return v1::Admin::NewStub(channel)->Recover(&context, request,
                                                         &responses.emplace_back());
           });

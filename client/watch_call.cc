@@ -135,7 +135,7 @@ class WatchCall final : public Watcher {
   void LearnRing() {
     v1::GetRingResponse ring;
     const absl::Status status =
-        endpoints_.Call(address_, kRingTimeout, [&](auto channel, auto& context) {
+        endpoints_.Call(address_, kRingTimeout, [&](const auto& channel, auto& context) {
           return v1::Admin::NewStub(channel)->GetRing(&context, {}, &ring);
         });
     if (!status.ok()) return;

@@ -41,7 +41,8 @@ class GetRun {
   // this or any other reason.
   template <typename Visit>
   void Start(Member& member, Visit visit, std::function<void()> done) {
-    member.dispatcher().AfterChecks([this, &member, visit, done = std::move(done),
+    member.dispatcher().AfterChecks([this, &member, visit = std::move(visit),
+                                     done = std::move(done),
                                      began = member.dispatcher().now()](Round round) mutable {
       size_t found = 0;
       size_t missing = 0;

@@ -230,7 +230,8 @@ Effect ApplySeparately(const Update& update, Record current, RingTime now, Stamp
       stamp = Stamp(stamp.raw() + 1);
     }
     if (current.live()) result.revision = current.revision();
-    if ((bytes += current.encoded().size()) > kMostBytes) break;
+    bytes += current.encoded().size();
+    if (bytes > kMostBytes) break;
   }
   return effect;
 }

@@ -26,7 +26,7 @@ void Ask(Endpoints& endpoints, const std::vector<Descriptor>& nodes, bool count_
     for (size_t i = next++; i < nodes.size(); i = next++) {
       endpoints
           .Call(nodes[i].address(), timeout,
-                [&](auto channel, auto& context) {
+                [&](const auto& channel, auto& context) {
                   return answers[i] =
                              v1::Admin::NewStub(channel)->GetReport(&context, request, &reports[i]);
                 })
@@ -50,7 +50,7 @@ void Ask(Endpoints& endpoints, const std::vector<Descriptor>& nodes, bool count_
 // No node need know all the others, so this follows what each one knows.
 absl::StatusOr<Survey> TakeSurvey(Endpoints& endpoints, milliseconds timeout) {
   Survey survey{.reports = {v1::NodeReport()}};
-  const absl::Status status = endpoints.CallAny(timeout, [&](auto channel, auto& context) {
+  const absl::Status status = endpoints.CallAny(timeout, [&](const auto& channel, auto& context) {
     return v1::Admin::NewStub(channel)->GetReport(&context, {}, survey.reports.data());
   });
   if (!status.ok()) return status;

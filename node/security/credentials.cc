@@ -22,7 +22,7 @@ void Configure(SSL_CTX& context) {
 
 STACK_OF(X509) * IntermediatesOf(SSL_CTX& context) {
   STACK_OF(X509)* chain = nullptr;
-  SSL_CTX_get0_chain_certs(&context, &chain);
+  SSL_CTX_get0_chain_certs(&context, static_cast<void*>(&chain));
   return chain;
 }
 

@@ -64,8 +64,8 @@ std::optional<int> Settings::Parse(int argc, char** argv) {
     // The first pass only learns what the command line has; the rest may come from elsewhere.
     try {
       ParseArguments(app_, arguments);
-    } catch (const CLI::RequiredError&) {
-    } catch (const CLI::RequiresError&) {
+    } catch (const CLI::RequiredError&) {  // NOLINT(bugprone-empty-catch)
+    } catch (const CLI::RequiresError&) {  // NOLINT(bugprone-empty-catch)
     }
     Gather();
     for (const auto& [flag, setting] : taken_) arguments.push_back(flag + "=" + setting.value);

@@ -35,9 +35,9 @@ absl::StatusOr<T> Visit(Host& host, absl::FunctionRef<bool()> given_up, Ask ask)
 // The same, with `ask(member, reply)`, for a node that serves a ring.
 template <typename T, typename Ask>
 absl::StatusOr<T> VisitMember(Host& host, absl::FunctionRef<bool()> given_up, Ask ask) {
-  return Visit<T>(host, given_up, [&host, ask = std::move(ask)](Reply<T> reply) {
+  return Visit<T>(host, given_up, [&host, ask = std::move(ask)](const Reply<T>& reply) {
     const absl::StatusOr<Member*> member = host.Serving();
-    member.ok() ? ask(**member, std::move(reply)) : reply(member.status());
+    member.ok() ? ask(**member, reply) : reply(member.status());
   });
 }
 

@@ -14,7 +14,7 @@ using testing::UnorderedElementsAre;
 class OperationsTest : public RingTest {
  protected:
   TestNode& OwnerOf(const std::string& key) {
-    const json owner = ChordJson(Running(), {"lookup", key})["owner"]["address"];
+    const std::string owner = ChordJson(Running(), {"lookup", key})["owner"]["address"];
     return *absl::c_find_if(nodes_, [&](const TestNode& node) { return node.address == owner; });
   }
 

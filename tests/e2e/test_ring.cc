@@ -11,6 +11,7 @@ namespace {
 
 constexpr int kTrafficKeys = 64;
 
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization)
 const bool kGrpcPrepared = (PrepareProcessForGrpc(), true);
 
 std::string TrafficKey(int number) { return fmt::format("traffic {}", number); }

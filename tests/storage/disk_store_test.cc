@@ -68,6 +68,7 @@ class Exercise {
       --pending_;
       ASSERT_TRUE(arc.begin < page.end && page.end <= arc.end);
       std::vector<std::pair<const Position, std::string>> found;
+      found.reserve(page.records.size());
       for (const Record& record : page.records)
         found.emplace_back(record.position(), record.value());
       ASSERT_TRUE(std::equal(found.begin(), found.end(), model_.lower_bound(arc.begin),

@@ -54,6 +54,7 @@ std::vector<ChaosRing::Seat*> ChaosRing::Occupied() {
 
 std::vector<std::string> ChaosRing::Addresses() const {
   std::vector<std::string> addresses;
+  addresses.reserve(seats_.size());
   for (const Seat& seat : seats_) addresses.push_back(seat.address);
   return addresses;
 }

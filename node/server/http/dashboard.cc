@@ -44,7 +44,7 @@ template <typename Answer, typename Question, typename Method>
 absl::StatusOr<Answer> Call(Endpoints& nodes, const std::string& address, Duration timeout,
                             Method method, const Question& question) {
   Answer answer;
-  const absl::Status status = nodes.Call(address, timeout, [&](auto channel, auto& context) {
+  const absl::Status status = nodes.Call(address, timeout, [&](const auto& channel, auto& context) {
     return (*v1::Admin::NewStub(channel).*method)(&context, question, &answer);
   });
   if (!status.ok()) return status;

@@ -166,7 +166,8 @@ void Scan(Call& call) {
     } else if (!call.Is(i, "count")) {
       return call.reply.Error(kSyntaxError);
     } else if (const std::optional<int64_t> number = ParseInteger(call.args[i + 1])) {
-      if ((count = *number) < 1) return call.reply.Error(kSyntaxError);
+      count = *number;
+      if (count < 1) return call.reply.Error(kSyntaxError);
     } else {
       return call.reply.Error(kNotAnInteger);
     }
