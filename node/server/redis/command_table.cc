@@ -1,4 +1,5 @@
 #include <array>
+#include <cstdint>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
