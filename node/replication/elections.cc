@@ -155,7 +155,8 @@ void Elections::OnVoteRequest(NodeId from, const peer::VoteRequest& request) {
 bool Elections::WouldEncourage(NodeId candidate, Fragment& fragment, const Arc& piece) {
   if (fragment.leader() != nullptr) {
     AnswerAsLeader(candidate, fragment, piece, Stamp());
-    return false;
+    // Without a quorum it may have been deposed, and have nobody left in its view to say so.
+    return !fragment.leader()->quorum_up;
   }
   // Of two that sound each other out, the one with the lower id goes ahead.
   if (const Candidate* own = fragment.candidate()) {

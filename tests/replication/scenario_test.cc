@@ -133,5 +133,20 @@ TEST(ReplicationScenario, ANewLeaderFindsAKeyThatItMissedBeforeTheViewShrinks) {
   EXPECT_EQ(ring.Get('c'), "value");
 }
 
+TEST(ReplicationScenario, ALeaderWhoseWholeViewHasGoneMakesWayForANodeThatItNeverKnew) {
+  Script ring("abcd");
+  ring.Want('a', "abc");
+  ASSERT_EQ(ring.Voters('a'), "abc");
+  ring.Connect("bcd");
+  ring.Want('b', "abd");
+  ASSERT_TRUE(ring.Elect('b'));
+  ASSERT_EQ(ring.Put('b', "value"), "value");
+  ASSERT_EQ(ring.Voters('d'), "abd");
+  ASSERT_TRUE(ring.Leads('a'));
+  ring.Lose("bc");
+  ring.Wait(std::chrono::seconds(10));
+  EXPECT_EQ(ring.Get(ring.Leads('d') ? 'd' : 'a'), "value");
+}
+
 }  // namespace
 }  // namespace chord

@@ -21,12 +21,15 @@ struct Script::Actor final : RingView {
   Peer Describe(NodeId) const override { return {.known = true}; }
   RingTime WallTime() const override { return {}; }
   HandoverLimits Handover() const override { return {}; }
-  Health HealthOf(NodeId) override { return Health::kUp; }
+  Health HealthOf(NodeId node) override {
+    return Contains(down, node) ? Health::kDown : Health::kUp;
+  }
   void Expect(NodeId) override {}
   void Introduce(NodeId, NodeId) override {}
   void FindDistantOwner(PositionView, std::function<void(NodeId)>) override {}
 
   Goal goal;
+  NodeList down;
   sim::Disk disk;
   sim::DiskBehaviour behaviour;
   std::vector<std::function<void()>> disk_work;
@@ -49,6 +52,25 @@ void Script::Release() {
   delayed_pair_.clear();
   in_transit_.swap(delayed_);
   Run();
+}
+
+void Script::Lose(const std::string& nodes) {
+  connected_.clear();
+  for (const auto& [name, actor] : actors_) {
+    if (!nodes.contains(name)) connected_ += name;
+    for (const char node : nodes) actor->down.push_back(IdOf(node));
+    actor->replicator.OnRingChanged();
+  }
+  Run();
+}
+
+void Script::Wait(Duration time) {
+  waiting_ = true;
+  for (const Time end = clock_.now + time; clock_.now < end; Run()) {
+    Pass(std::chrono::milliseconds(10));
+    for (const char node : connected_) actors_[node]->replicator.Tick();
+  }
+  waiting_ = false;
 }
 
 void Script::Want(char node, const std::string& voters) {
@@ -123,7 +145,8 @@ bool Script::Step(char node) {
   for (std::function<void()>& work : std::exchange(actor.disk_work, {}))
     std::exchange(work, nullptr)();
   for (auto& [to, content] : actor.replicator.Flush()) {
-    if (!content.vote_requests().empty() && content.vote_requests(0).term() == 0) continue;
+    const bool pre_vote = !content.vote_requests().empty() && content.vote_requests(0).term() == 0;
+    if (pre_vote && !waiting_) continue;
     in_transit_.push_back({node, static_cast<char>(to), std::move(content)});
   }
   actor.store.Commit();

@@ -11,7 +11,7 @@
 
 namespace chord {
 
-// Replicators named by letters, with one arc between them. Time stands still and every peer seems
+// Replicators named by letters, with one arc between them. Time stands still and peers seem
 // up, so nothing happens unless the scenario makes it.
 class Script {
  public:
@@ -25,6 +25,10 @@ class Script {
   void Delay(const std::string& pair) { delayed_pair_ = pair; }
   void Release();
   void Pass(Duration time) { clock_.now += time; }
+  // Everyone takes these for down from now on. The others can all reach each other.
+  void Lose(const std::string& nodes);
+  // Passes time with ticks, so that elections start by themselves.
+  void Wait(Duration time);
 
   // Sets where this node wants the arc, with itself as the leader.
   void Want(char node, const std::string& voters);
@@ -66,6 +70,7 @@ class Script {
   std::deque<Message> in_transit_;
   std::deque<Message> delayed_;
   uint64_t last_ticket_ = 0;
+  bool waiting_ = false;
 };
 
 }  // namespace chord

@@ -126,6 +126,11 @@ BUGS = [
         "node/replication/steering.cc",
         {"!leader.removed.empty() && fragment.ViewOnQuorum()": "!leader.removed.empty()"},
     ),
+    Bug(
+        "a leader without a quorum makes way",
+        "node/replication/elections.cc",
+        {"return !fragment.leader()->quorum_up;": "return false;"},
+    ),
 ]
 
 
