@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The checks that are too long for CI: about two and a half hours.
+# The checks that are too long for CI: about three hours.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
