@@ -5,9 +5,10 @@ chord_proto(chord_reflection_proto ROOT ${GRPC_PROTO_DIR} PROTOS grpc/reflection
 chord_proto(chord_reflection_grpc GRPC ROOT ${GRPC_PROTO_DIR}
   PROTOS grpc/reflection/v1alpha/reflection DEPS chord_reflection_proto)
 
-# chord_test(NAME LABEL label SOURCES ... DEPS ...)
+# chord_test(NAME LABEL label [ALONE filter] SOURCES ... DEPS ...)
+# Tests that fill the cores, and demand that no node looks down, must have the machine to themselves.
 function(chord_test name)
-  cmake_parse_arguments(ARG "" "LABEL" "SOURCES;DEPS" ${ARGN})
+  cmake_parse_arguments(ARG "" "LABEL;ALONE" "SOURCES;DEPS" ${ARGN})
   chord_program(${name} SOURCES ${ARG_SOURCES} DEPS ${ARG_DEPS} GTest::gmock GTest::gtest_main)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   target_compile_definitions(${name} PRIVATE
@@ -15,7 +16,11 @@ function(chord_test name)
     CHORD_SHARED_DATA_DIR="${PROJECT_SOURCE_DIR}/../shared/data")
   # Optimizing tests' own code would only slow the build.
   target_compile_options(${name} PRIVATE -O0)
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES LABELS ${ARG_LABEL} TIMEOUT 600)
+  set(common DISCOVERY_MODE PRE_TEST PROPERTIES LABELS ${ARG_LABEL} TIMEOUT 600)
+  gtest_discover_tests(${name} TEST_FILTER "*-${ARG_ALONE}" ${common})
+  if(ARG_ALONE)
+    gtest_discover_tests(${name} TEST_FILTER ${ARG_ALONE} ${common} RUN_SERIAL ON)
+  endif()
 endfunction()
 
 chord_test(unit_tests LABEL unit
@@ -32,7 +37,7 @@ chord_test(sim_tests LABEL sim
           routing/experiments_test.cc sim/seeds_test.cc
   DEPS chord_experiments chord_sim)
 
-chord_test(e2e_tests LABEL e2e
+chord_test(e2e_tests LABEL e2e ALONE *MakesNoNodeLookDead
   SOURCES e2e/api_test.cc e2e/chaos_test.cc e2e/chord_test.cc e2e/cli_test.cc e2e/client_test.cc
           e2e/operations_test.cc e2e/placement_test.cc e2e/refusal_test.cc
           e2e/survival_test.cc e2e/test_ring.cc
@@ -68,3 +73,4 @@ foreach(suite abuse_test.Abuse abuse_test.HotKey abuse_test.PeerPort load_test.L
   set_tests_properties(${suite} PROPERTIES LABELS clients TIMEOUT 600 FIXTURES_REQUIRED npm
     ENVIRONMENT CHORD_BUILD_DIR=${PROJECT_BINARY_DIR})
 endforeach()
+set_tests_properties(abuse_test.HotKey PROPERTIES RUN_SERIAL ON)
