@@ -24,11 +24,11 @@ function(chord_test name)
 endfunction()
 
 chord_test(unit_tests LABEL unit
-  SOURCES checker/checker_test.cc cli/json_lines_test.cc ring/placement_test.cc
-          ring/ring_test.cc rpc/address_test.cc server/busy_poll_test.cc
+  SOURCES checker/checker_test.cc checker/logbook_test.cc cli/json_lines_test.cc
+          ring/placement_test.cc ring/ring_test.cc rpc/address_test.cc server/busy_poll_test.cc
           storage/crash_points.cc storage/crash_test.cc storage/disk_store_test.cc
           storage/journal_test.cc storage/record_test.cc
-  DEPS chord_disk_store chord_history_formats chord_json_lines chord_plan chord_process)
+  DEPS chord_disk_store chord_history_formats chord_json_lines chord_logbook chord_plan chord_process)
 
 chord_test(sim_tests LABEL sim
   SOURCES core/handover_test.cc core/membership_test.cc core/recovery_test.cc

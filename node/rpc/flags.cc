@@ -7,6 +7,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/time.h"
+#include "node/ring/partitioner.h"
 #include "node/rpc/address.h"
 
 namespace chord {
@@ -156,6 +157,16 @@ CLI::Option* AddRoute(CLI::App& app, v1::Route& route) {
           "successor list; best adds the cache")
       ->check(CLI::IsMember({"walk", "fingers", "successors", "best"}))
       ->default_str(absl::AsciiStrToLower(v1::Route_Name(route)));
+}
+
+CLI::Option* AddPartitioner(CLI::App& app, std::string& name) {
+  return app
+      .add_option("--partitioner", name,
+                  "How a new ring places keys: hash, slots, buckets:N or ordered")
+      ->capture_default_str()
+      ->check([](const std::string& text) {
+        return std::string(Partitioner::CheckName(text).message());
+      });
 }
 
 CLI::Validator Decimal() {

@@ -24,6 +24,7 @@ CLI::Option* AddAddresses(CLI::App& app, const std::string& name,
 CLI::Validator IsAddress();
 
 CLI::Option* AddRoute(CLI::App& app, v1::Route& route);
+CLI::Option* AddPartitioner(CLI::App& app, std::string& name);
 
 // Decimal digits that fit 64 bits. CLI11 alone would read 010 as 8, and -1 as 2^64 - 1.
 CLI::Validator Decimal();

@@ -13,6 +13,9 @@ TEST_F(ChaosTest, AShortRunOfMixedFaultsPasses) {
   const Output run = Run({kChaos, "run", "--seed", "1", "--duration", "45s", "--out", out});
   ASSERT_EQ(run.status, 0) << run.out << run.err;
   EXPECT_THAT(ReadFile(out / "report.html"), HasSubstr("passed: "));
+  EXPECT_THAT(run.out,
+              testing::ContainsRegex("checked: [0-9]+ Redis commands, [0-9]+ increments, [0-9]+ "
+                                     "library operations, [0-9]+ scans, [0-9]+ watched changes"));
   EXPECT_EQ(Run({kChaos, "check", out / "history.jsonl"}).status, 0);
 
   // The same history, with an acknowledged write gone.
@@ -31,8 +34,8 @@ TEST_F(ChaosTest, AShortRunOfMixedFaultsPasses) {
 
 TEST_F(ChaosTest, APartitionReallyCutsNodesOff) {
   const std::filesystem::path out = scratch_.path() / "out";
-  const Output run = Run(
-      {kChaos, "run", "--faults", "partition", "--nodes", "3", "--duration", "10s", "--out", out});
+  const Output run = Run({kChaos, "run", "--faults", "partition", "--partitioner", "ordered",
+                          "--nodes", "3", "--duration", "10s", "--out", out});
   ASSERT_EQ(run.status, 0) << run.out << run.err;
   EXPECT_THAT(ReadFile(out / "node-1.log") + ReadFile(out / "node-2.log"), HasSubstr("is down"));
 }

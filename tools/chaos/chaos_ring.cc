@@ -5,12 +5,13 @@
 
 namespace chord::chaos {
 
-absl::Status ChaosRing::Form(size_t nodes, size_t seats) {
+absl::Status ChaosRing::Form(size_t nodes, size_t seats, const std::string& partitioner) {
   for (size_t i = 0; i < seats; ++i) {
     const Seat& seat =
         seats_.emplace_back(Seat{.index = i,
                                  .listen = NewLoopbackAddress(),
                                  .address = NewLoopbackAddress(),
+                                 .redis = NewLoopbackAddress(),
                                  .dir = scratch_.path() / fmt::format("node-{}", i + 1)});
     if (absl::Status status = proxy_.Forward(i, seat.address, seat.listen); !status.ok())
       return status;
@@ -19,6 +20,7 @@ absl::Status ChaosRing::Form(size_t nodes, size_t seats) {
     if (absl::Status status = Start(seats_[i]); !status.ok()) return status;
   }
   v1::InitRequest init;
+  init.mutable_settings()->set_partitioner(partitioner);
   init.set_force(true);  // The vacant seats are in --join too.
   const auto ring = Admin({seats_[0].address}, std::chrono::seconds(30)).Init(init);
   return ring.ok() ? WaitUntilHealthy(std::chrono::seconds(60)) : ring.status();
@@ -26,11 +28,11 @@ absl::Status ChaosRing::Form(size_t nodes, size_t seats) {
 
 absl::Status ChaosRing::Start(Seat& seat) {
   // A small cache, so that checkpoints and disk reads happen, and repairs that come in time.
-  absl::StatusOr<Process> process =
-      Process::Start({Process::Sibling("chordd"), "--data-dir", seat.dir, "--listen", seat.listen,
-                      "--advertise", seat.address, "--join", absl::StrJoin(Addresses(), ","),
-                      "--vnodes", "16", "--cache-size", "2MiB", "--repair-after", "3s"},
-                     {.output = seat.log(), .errors = seat.log()});
+  absl::StatusOr<Process> process = Process::Start(
+      {Process::Sibling("chordd"), "--data-dir", seat.dir, "--listen", seat.listen, "--advertise",
+       seat.address, "--join", absl::StrJoin(Addresses(), ","), "--redis-listen", seat.redis,
+       "--vnodes", "16", "--cache-size", "2MiB", "--repair-after", "3s"},
+      {.output = seat.log(), .errors = seat.log()});
   if (!process.ok()) return process.status();
   seat.process = std::move(*process);
   seat.occupied = true;
@@ -52,10 +54,10 @@ std::vector<ChaosRing::Seat*> ChaosRing::Occupied() {
   return occupied;
 }
 
-std::vector<std::string> ChaosRing::Addresses() const {
+std::vector<std::string> ChaosRing::Addresses(std::string Seat::* which) const {
   std::vector<std::string> addresses;
   addresses.reserve(seats_.size());
-  for (const Seat& seat : seats_) addresses.push_back(seat.address);
+  for (const Seat& seat : seats_) addresses.push_back(seat.*which);
   return addresses;
 }
 

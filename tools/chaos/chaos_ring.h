@@ -22,6 +22,7 @@ class ChaosRing {
     size_t index = 0;
     std::string listen;
     std::string address;  // The proxy's.
+    std::string redis;
     std::filesystem::path dir;
     std::optional<Process> process;
     bool occupied = false;
@@ -31,14 +32,14 @@ class ChaosRing {
   };
 
   // Makes the seats, and founds a ring on the first `nodes` of them.
-  absl::Status Form(size_t nodes, size_t seats);
+  absl::Status Form(size_t nodes, size_t seats, const std::string& partitioner);
 
   absl::Status Start(Seat& seat);
   // Kills it, and empties its disk.
   static void Vacate(Seat& seat);
 
   std::vector<Seat*> Occupied();
-  std::vector<std::string> Addresses() const;
+  std::vector<std::string> Addresses(std::string Seat::* which = &Seat::address) const;
   // OK once all occupied seats have a node that is up, and the ring is healthy.
   absl::Status WaitUntilHealthy(std::chrono::milliseconds timeout);
   // An error for the first node that has exited by itself.

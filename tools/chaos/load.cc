@@ -1,105 +1,104 @@
 #include "tools/chaos/load.h"
 
-#include "fmt/core.h"
+#include <ranges>
+
 #include "node/rpc/channel.h"
+#include "tools/chaos/redis_caller.h"
 
 namespace chord::chaos {
 namespace {
 
 using std::chrono::milliseconds;
 
-constexpr uint64_t kSharedKeys = 48;
-constexpr double kShareWrittenOnce = 0.1;
+constexpr milliseconds kRequestTimeout{2000};
 constexpr milliseconds kLongestThink{10};
-
-std::string SharedKey(uint64_t number) { return fmt::format("shared-{}", number); }
-std::string OnceKey(uint64_t number) { return fmt::format("once-{}", number); }
-
-Op OpOf(const Ledger::Plan& plan) {
-  const HistoryOp& op = plan.op;
-  switch (op.kind) {
-    case HistoryOp::Kind::kWrite:
-      return Op::Put(op.key, *op.value);
-    case HistoryOp::Kind::kSwap:
-      return op.expected ? Op::Put(op.key, *op.value).IfRevision(plan.if_revision)
-                         : Op::Put(op.key, *op.value).IfAbsent();
-    case HistoryOp::Kind::kDelete:
-      return Op::Delete(op.key);
-    default:
-      return Op::Get(op.key);
-  }
-}
+constexpr double kShareOfBatches = 0.15;
+constexpr uint64_t kLargestBatch = 6;
 
 }  // namespace
 
-Load::Load(const std::vector<std::string>& addresses, size_t clients, uint64_t seed, Time origin)
-    : origin_(origin) {
+Load::Load(const LoadOptions& options) : options_(options) {
   // One client goes straight to leaders, and the others each prefer one node, which forwards.
-  ClientOptions options{.nodes = addresses, .timeout = milliseconds(2000)};
+  ClientOptions client{.nodes = options.addresses, .timeout = kRequestTimeout};
   for (size_t i = 0; i < 3; ++i) {
-    clients_.push_back(*Client::Create(options));
-    std::rotate(options.nodes.begin(), options.nodes.begin() + 1, options.nodes.end());
-    options.cache_ring = false;
+    clients_.push_back(*Client::Create(client));
+    std::ranges::rotate(client.nodes, client.nodes.begin() + 1);
+    client.cache_ring = false;
   }
-  Random random(seed);
-  for (size_t i = 0; i < clients; ++i) {
-    threads_.emplace_back([this, i, own_seed = random.Next()](const std::stop_token& stop) {
-      Work(stop, *clients_[i % 2 == 0 ? 0 : 1 + i / 2 % 2], static_cast<int>(i), own_seed);
-    });
-  }
+  Random random(options.seed);
+  for (size_t i = 0; i < Logbook::kWatchedKeys; ++i)
+    watchers_.emplace_back(std::bind_front(&Load::Watch, this), i);
+  requesters_.emplace_back(std::bind_front(&Load::Scan, this), Random(random.Next()));
+  for (int i = 0; std::cmp_less(i, options.clients); ++i)
+    requesters_.emplace_back(std::bind_front(&Load::Request, this), i, Random(random.Next()));
 }
 
-int64_t Load::Now() const { return (MonotonicNow() - origin_).count(); }
+int64_t Load::Now() const { return (MonotonicNow() - options_.origin).count(); }
 
-void Load::Work(const std::stop_token& stop, Client& client, int number, uint64_t seed) {
-  Random random(seed);
+void Load::Request(const std::stop_token& stop, int number, Random random) {
+  // Of every three, the second speaks the Redis protocol, and the third's requests are forwarded.
+  const auto protocol = number % 3 == 1 ? Logbook::Protocol::kRedis : Logbook::Protocol::kGrpc;
+  Client& client = *clients_[number % 3 == 0 ? 0 : 1 + number / 3 % 2];
+  RedisCaller redis(options_.redis_addresses, number, kRequestTimeout);
   while (!stop.stop_requested()) {
-    const bool once = random.Chance(kShareWrittenOnce);
-    std::unique_lock lock(mutex_);
-    Ledger::Plan plan =
-        once ? ledger_.Write(OnceKey(keys_written_once_++), number, Now())
-             : ledger_.Choose(random, {}, SharedKey(random.Below(kSharedKeys)), number, Now());
-    lock.unlock();
-    const OpResult result = client.Run(OpOf(plan));
-    HistoryOp& op = plan.op;
-    op.end = Now();
-    lock.lock();
-    samples_.push_back({op.end, static_cast<int32_t>(op.end - op.start), Record(op, result)});
-    if (once && result.status.ok()) acknowledged_once_.insert(op.key);
-    lock.unlock();
+    const size_t size = random.Chance(kShareOfBatches) ? 2 + random.Below(kLargestBatch - 1) : 1;
+    Logbook::Batch batch = logbook_.Plan(random, protocol, size, number, Now());
+    const std::vector<OpResult> results = protocol == Logbook::Protocol::kRedis
+                                              ? redis.Run(batch.ops)
+                                          : size == 1 ? std::vector{client.Run(batch.ops[0])}
+                                                      : client.RunBatch(batch.ops);
+    logbook_.Record(std::move(batch), results, Now());
     std::this_thread::sleep_for(random.Between({}, kLongestThink));
   }
 }
 
-bool Load::Record(HistoryOp op, const OpResult& result) {
-  if (absl::IsUnavailable(result.status)) return false;
-  const bool unknown = absl::IsUnknown(result.status);
-  if (op.kind == HistoryOp::Kind::kRead) {
-    if (result.status.ok()) op.value = result.value;
-  } else if (!result.status.ok()) {
-    op.result = unknown ? HistoryOp::Result::kUnknown : HistoryOp::Result::kUnmet;
+void Load::Scan(const std::stop_token& stop, Random random) {
+  Logbook::Sweep sweep;
+  std::string cursor;
+  while (!stop.stop_requested()) {
+    if (cursor.empty()) sweep = logbook_.StartSweep(Now());
+    // Any node must take any other's cursor.
+    Client& client = *clients_[random.Below(clients_.size())];
+    const int64_t asked_at = Now();
+    const absl::StatusOr<ScanPage> page =
+        client.Scan(cursor, {.limit = uint32_t{1} << (3 + random.Below(9))});
+    if (page.ok()) {
+      logbook_.RecordPage(sweep, *page, asked_at, Now());
+      cursor = page->next_cursor;
+    }
+    std::this_thread::sleep_for(random.Between({}, 5 * kLongestThink));
   }
-  ledger_.Record(std::move(op), result.revision);
-  return !unknown;
 }
 
-absl::Status Load::ReadBack() {
-  constexpr size_t kBatch = 1000;
-  const uint64_t keys = kSharedKeys + keys_written_once_;
-  for (uint64_t first = 0; first < keys; first += kBatch) {
-    std::vector<Op> ops;
-    for (uint64_t i = first; i < std::min(keys, first + kBatch); ++i) {
-      ops.push_back(Op::Get(i < kSharedKeys ? SharedKey(i) : OnceKey(i - kSharedKeys)));
-    }
-    const int64_t start = Now();
-    const std::vector<OpResult> results = clients_[0]->RunBatch(ops, milliseconds(60000));
-    for (size_t i = 0; i < ops.size(); ++i) {
-      if (!Record({.key = ops[i].key, .start = start, .end = Now()}, results[i]))
-        return results[i].status;
-      lost_ += !results[i].status.ok() && acknowledged_once_.contains(ops[i].key) ? 1 : 0;
-    }
+void Load::Watch(const std::stop_token& stop, size_t number) {
+  const std::string key = Logbook::SharedKey(number);
+  const std::unique_ptr<Watcher> watcher = clients_[number % clients_.size()]->Watch(key);
+  while (!stop.stop_requested()) {
+    const absl::StatusOr<KeyState> state = watcher->Next(milliseconds(200));
+    if (state.ok()) logbook_.RecordWatched(key, *state, Now());
   }
-  return absl::OkStatus();
+}
+
+void Load::ReadBack() {
+  constexpr size_t kBatch = 1000;
+  for (const auto& keys : logbook_.Keys() | std::views::chunk(kBatch)) {
+    const auto ops = keys | std::views::transform(Op::Get) | std::ranges::to<std::vector>();
+    const int64_t asked_at = Now();
+    const std::vector<OpResult> results = clients_[0]->RunBatch(ops, std::chrono::minutes(1));
+    for (const auto& [key, result] : std::views::zip(keys, results))
+      logbook_.RecordLast(key, result, asked_at, Now());
+    // Each further batch would wait as long, and the run has failed.
+    if (std::ranges::any_of(results, absl::IsUnavailable, &OpResult::status)) return;
+  }
+}
+
+Findings Load::Finish() {
+  ReadBack();
+  const Time deadline = MonotonicNow() + std::chrono::seconds(30);
+  while (!logbook_.WatchesBehind().empty() && MonotonicNow() < deadline)
+    std::this_thread::sleep_for(kLongestThink);
+  watchers_.clear();
+  return std::move(logbook_).Close();
 }
 
 }  // namespace chord::chaos

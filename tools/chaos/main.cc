@@ -48,7 +48,10 @@ int Main(int argc, char** argv) {
       ->default_str("all")
       ->check(CLI::IsMember(kinds));
   run.add_option("--nodes", options.nodes, "To start with")->check(CLI::Range(3, 20));
-  run.add_option("--clients", options.clients, "Client threads")->check(CLI::Range(1, 64));
+  run.add_option("--clients", options.clients,
+                 "Client threads; every third speaks the Redis protocol")
+      ->check(CLI::Range(1, 64));
+  AddPartitioner(run, options.partitioner);
   run.add_option("--out", options.out, "The folder for the report, the history and the logs");
 
   const std::map<std::string, Reader> readers = {

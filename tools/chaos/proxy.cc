@@ -126,9 +126,8 @@ class Proxy::Impl {
   void Accept(tcp::acceptor& acceptor, size_t node, const tcp::endpoint& target) {
     acceptor.async_accept(
         [this, &acceptor, node, target](asio::error_code error, tcp::socket caller) {
-          const uint16_t port = caller.remote_endpoint(error).port();
           const std::optional<size_t> from =
-              FindSocketOwner(processes, port, acceptor.local_endpoint().port());
+              FindSocketOwner(processes, caller.remote_endpoint(error), acceptor.local_endpoint());
           const auto relay =
               std::make_shared<Relay>(std::move(caller), from ? links[{*from, node}] : client_link);
           std::erase_if(relays, [](const std::weak_ptr<Relay>& old) { return old.expired(); });
@@ -157,8 +156,14 @@ Proxy::~Proxy() = default;
 absl::Status Proxy::Forward(size_t node, const std::string& advertised,
                             const std::string& listening) {
   try {
+    tcp::acceptor front(impl_->io, EndpointOf(advertised));
+    // Otherwise every caller would pass for a client, and no link would ever be cut.
+    if (!FindSocketOwner({getpid()}, front.local_endpoint(), {})) {
+      return absl::FailedPreconditionError(
+          "can't tell which process has a socket; that needs /proc and the kernel's tcp_diag");
+    }
     asio::post(impl_->io, [impl = impl_.get(), node, target = EndpointOf(listening),
-                           acceptor = tcp::acceptor(impl_->io, EndpointOf(advertised))]() mutable {
+                           acceptor = std::move(front)]() mutable {
       impl->Accept(impl->acceptors.emplace_back(std::move(acceptor)), node, target);
     });
   } catch (const std::system_error& error) {

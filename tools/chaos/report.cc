@@ -3,6 +3,7 @@
 #include <cmath>
 #include <map>
 
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "fmt/core.h"
 
@@ -127,7 +128,7 @@ std::string RenderTimeline(const Outcome& outcome) {
   Series failed{"unavailable or unknown", "#c8322a", std::vector<double>(kBuckets)};
   std::vector<std::vector<double>> latencies(kBuckets);
   const int64_t duration_us = std::max<int64_t>(outcome.duration_us, 1);
-  for (const Sample& sample : outcome.samples) {
+  for (const Sample& sample : outcome.found.samples) {
     const size_t bucket = std::min<size_t>(sample.end_us * kBuckets / duration_us, kBuckets - 1);
     (sample.answered ? answered : failed).values[bucket] += kBuckets / Seconds(duration_us);
     latencies[bucket].push_back(sample.latency_us / 1000.0);
@@ -153,21 +154,29 @@ std::string RenderTimeline(const Outcome& outcome) {
 }  // namespace
 
 std::string Outcome::Verdict() const {
-  const auto answered = absl::c_count_if(samples, [](const Sample& s) { return s.answered; });
+  const auto answered = absl::c_count_if(found.samples, [](const Sample& s) { return s.answered; });
   return fmt::format(
       "{}: {} operations ({} answered) under {} faults in {:.0f} s are {}; {} of {} acknowledged "
       "write-once keys were lost",
-      passed() ? "passed" : "FAILED", samples.size(), answered, faults.size(), Seconds(duration_us),
-      violation ? "not linearizable" : "linearizable", lost, acknowledged_once);
+      passed() ? "passed" : "FAILED", found.samples.size(), answered, faults.size(),
+      Seconds(duration_us), violation ? "not linearizable" : "linearizable", found.lost,
+      found.acknowledged_once);
+}
+
+std::string Outcome::Coverage() const {
+  return "checked: " + absl::StrJoin(found.checked, ", ", [](std::string* out, const auto& kind) {
+           *out += fmt::format("{} {}", kind.second, kind.first);
+         });
 }
 
 std::string RenderReport(const Outcome& outcome) {
   std::string page = fmt::format(
       R"(<!doctype html><html lang="en"><meta charset="utf-8"><title>ChordKV fault injection</title>)"
-      R"(<style>{}</style><h1>ChordKV fault injection: seed {}, starting with {} nodes</h1>)"
-      R"(<p class="{}">{}</p>)",
-      kStyle, outcome.seed, outcome.nodes, outcome.passed() ? "passed" : "failed",
-      Escape(outcome.Verdict()));
+      R"(<style>{}</style><h1>ChordKV fault injection: seed {}, starting with {} nodes, partitioner {}</h1>)"
+      R"(<p class="{}">{}</p><p>{}</p>)",
+      kStyle, outcome.seed, outcome.nodes, Escape(outcome.partitioner),
+      outcome.passed() ? "passed" : "failed", Escape(outcome.Verdict()),
+      Escape(outcome.Coverage()));
   for (const std::string& failure : outcome.failures) {
     page += fmt::format(R"(<p class="failed">{}</p>)", Escape(failure));
   }

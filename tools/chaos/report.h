@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/chaos/load.h"
+#include "tools/chaos/logbook.h"
 #include "tools/checker/linearizability.h"
 
 namespace chord::chaos {
@@ -19,16 +19,16 @@ struct FaultSpan {
 struct Outcome {
   uint64_t seed = 0;
   size_t nodes = 0;
+  std::string partitioner;
   int64_t duration_us = 0;
   std::vector<FaultSpan> faults;
-  std::vector<Sample> samples;
-  size_t acknowledged_once = 0;
-  size_t lost = 0;
+  Findings found;
   std::optional<Violation> violation;
   std::vector<std::string> failures;  // All that went wrong besides.
 
-  bool passed() const { return !violation && lost == 0 && failures.empty(); }
+  bool passed() const { return !violation && found.lost == 0 && failures.empty(); }
   std::string Verdict() const;
+  std::string Coverage() const;
 };
 
 // A page that needs nothing else: faults, throughput and latency on one time axis, the verdict, and

@@ -6,6 +6,7 @@
 #include "fmt/core.h"
 #include "node/rpc/channel.h"
 #include "tools/chaos/faults.h"
+#include "tools/chaos/load.h"
 #include "tools/chaos/report.h"
 #include "tools/checker/formats.h"
 #include "tools/common/interrupts.h"
@@ -111,38 +112,35 @@ absl::StatusOr<bool> RunChaos(const RunOptions& options) {
   if (!report || !history) return unwritable;
 
   ChaosRing ring;
-  if (absl::Status status = ring.Form(options.nodes, options.nodes + kSpareSeats); !status.ok()) {
+  if (absl::Status status =
+          ring.Form(options.nodes, options.nodes + kSpareSeats, options.partitioner);
+      !status.ok()) {
     ring.SaveLogs(options.out);
     return status;
   }
-  Outcome outcome{.seed = options.seed, .nodes = options.nodes};
+  Outcome outcome{.seed = options.seed, .nodes = options.nodes, .partitioner = options.partitioner};
   const auto note = [&](const absl::Status& status) {
     if (!status.ok()) outcome.failures.emplace_back(status.message());
   };
   const Time origin = MonotonicNow();
-  Load load(ring.Addresses(), options.clients, options.seed, origin);
+  Load load({ring.Addresses(), ring.Addresses(&ChaosRing::Seat::redis), options.clients,
+             options.seed, origin});
   note(Director(options, ring, interrupts, origin).Run(outcome.faults));
   if (outcome.failures.empty()) note(ring.WaitUntilHealthy(kHealingTime));
-  load.Stop();
+  load.StopRequests();
   outcome.duration_us = (MonotonicNow() - origin).count();
-  note(load.ReadBack());
+  outcome.found = load.Finish();
   if (outcome.failures.empty()) note(ring.CheckAlive());
-
-  if (!load.ledger().revision_fault().empty())
-    outcome.failures.push_back(load.ledger().revision_fault());
-  if (load.acknowledged_once() == 0)
-    outcome.failures.emplace_back("no write was ever acknowledged");
-  outcome.violation = FindViolation(load.ledger().history());
-  outcome.samples = load.samples();
-  outcome.acknowledged_once = load.acknowledged_once();
-  outcome.lost = load.lost();
-
+  outcome.failures.append_range(outcome.found.faults);
   ring.SaveLogs(options.out);
-  WriteHistory(load.ledger().history(), history);
+  WriteHistory(outcome.found.history, history);
+
+  outcome.violation = FindViolation(outcome.found.history);
   report << RenderReport(outcome);
   if (outcome.violation) std::cout << Describe(*outcome.violation) << '\n';
   for (const std::string& failure : outcome.failures) std::cout << failure << '\n';
-  std::cout << outcome.Verdict() << "\nreport: " << (options.out / "report.html").string() << '\n';
+  std::cout << outcome.Coverage() << '\n'
+            << outcome.Verdict() << "\nreport: " << (options.out / "report.html").string() << '\n';
   if (!report.flush() || !history.flush()) return unwritable;
   return outcome.passed();
 }

@@ -14,6 +14,7 @@ struct RunOptions {
   Duration duration = std::chrono::seconds(60);
   size_t nodes = 5;
   size_t clients = 8;
+  std::string partitioner = "hash";
   std::vector<std::string> faults;  // All kinds if empty.
   std::filesystem::path out = "chord-chaos-out";
 };

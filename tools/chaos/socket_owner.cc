@@ -1,44 +1,54 @@
 #include "tools/chaos/socket_owner.h"
 
-#include <filesystem>
-#include <fstream>
-#include <string>
+#include <linux/inet_diag.h>
+#include <linux/netlink.h>
+#include <linux/sock_diag.h>
 
-#include "absl/strings/match.h"
-#include "absl/strings/str_split.h"
+#include <filesystem>
+
+#include "absl/cleanup/cleanup.h"
 #include "fmt/core.h"
 
 namespace chord::chaos {
 namespace {
 
-// As /proc/PID/fd names it; empty if there is no such connection.
-std::string SocketName(uint16_t from_port, uint16_t to_port) {
-  constexpr size_t kLocal = 1;
-  constexpr size_t kRemote = 2;
-  constexpr size_t kInode = 9;
-  const std::string from = fmt::format(":{:04X}", from_port);
-  const std::string to = fmt::format(":{:04X}", to_port);
-  for (const char* table : {"/proc/net/tcp6", "/proc/net/tcp"}) {
-    std::ifstream lines(table);
-    for (std::string line; std::getline(lines, line);) {
-      if (!absl::StrContains(line, from)) continue;
-      const std::vector<std::string> fields = absl::StrSplit(line, ' ', absl::SkipEmpty());
-      if (fields.size() > kInode && fields[kLocal].ends_with(from) &&
-          fields[kRemote].ends_with(to) && fields[kInode] != "0") {
-        return fmt::format("socket:[{}]", fields[kInode]);
-      }
-    }
-  }
-  return "";
+// 0 if there is no such socket. /proc/net/tcp would tell too, but each read of it walks the
+// kernel's whole table, which holds up every link of the proxy.
+uint32_t InodeOf(const asio::ip::tcp::endpoint& local, const asio::ip::tcp::endpoint& remote) {
+  const struct {
+    nlmsghdr header;
+    inet_diag_req_v2 body;
+  } request{{.nlmsg_len = sizeof(request),
+             .nlmsg_type = SOCK_DIAG_BY_FAMILY,
+             .nlmsg_flags = NLM_F_REQUEST},
+            {.sdiag_family = AF_INET,
+             .sdiag_protocol = IPPROTO_TCP,
+             .id = {.idiag_sport = htons(local.port()),
+                    .idiag_dport = htons(remote.port()),
+                    .idiag_src = {htonl(local.address().to_v4().to_uint())},
+                    .idiag_dst = {htonl(remote.address().to_v4().to_uint())},
+                    .idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}}};
+  struct {
+    nlmsghdr header;
+    inet_diag_msg body;
+  } reply{};
+  const int kernel = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+  if (kernel < 0) return 0;
+  const absl::Cleanup closer = [kernel] { close(kernel); };
+  const bool answered =
+      send(kernel, &request, sizeof(request), 0) > 0 && recv(kernel, &reply, sizeof(reply), 0) > 0;
+  return answered && reply.header.nlmsg_type == SOCK_DIAG_BY_FAMILY ? reply.body.idiag_inode : 0;
 }
 
 }  // namespace
 
-std::optional<size_t> FindSocketOwner(const std::vector<pid_t>& processes, uint16_t from_port,
-                                      uint16_t to_port) {
+std::optional<size_t> FindSocketOwner(const std::vector<pid_t>& processes,
+                                      const asio::ip::tcp::endpoint& local,
+                                      const asio::ip::tcp::endpoint& remote) {
   namespace fs = std::filesystem;
-  const std::string name = SocketName(from_port, to_port);
-  for (size_t i = 0; i < processes.size() && !name.empty(); ++i) {
+  const uint32_t inode = InodeOf(local, remote);
+  const std::string name = fmt::format("socket:[{}]", inode);
+  for (size_t i = 0; i < processes.size() && inode != 0; ++i) {
     std::error_code error;  // The process may exit at any moment.
     for (fs::directory_iterator file(fmt::format("/proc/{}/fd", processes[i]), error), end;
          file != end; file.increment(error)) {

@@ -2,14 +2,16 @@
 
 #include <sys/types.h>
 
-#include <cstdint>
+#include <asio/ip/tcp.hpp>
 #include <optional>
 #include <vector>
 
 namespace chord::chaos {
 
-// Which of these processes, all our own, has the TCP connection from one local port to another.
-std::optional<size_t> FindSocketOwner(const std::vector<pid_t>& processes, uint16_t from_port,
-                                      uint16_t to_port);
+// Which of these processes, all our own, has the TCP socket with these IPv4 ends. A listening
+// socket's `remote` is all zeros.
+std::optional<size_t> FindSocketOwner(const std::vector<pid_t>& processes,
+                                      const asio::ip::tcp::endpoint& local,
+                                      const asio::ip::tcp::endpoint& remote);
 
 }  // namespace chord::chaos

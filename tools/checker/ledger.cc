@@ -31,8 +31,9 @@ Ledger::Plan Ledger::Choose(Random& random, const Mix& mix, std::string key, int
   return plan;
 }
 
-void Ledger::Record(HistoryOp op, uint64_t revision) {
-  if (op.result == HistoryOp::Result::kOk && op.value) {
+void Ledger::Record(HistoryOp op, std::optional<uint64_t> told) {
+  if (op.result == HistoryOp::Result::kOk && op.value && told) {
+    const uint64_t revision = *told;
     Latest& latest = latest_[op.key];
     const bool same = *op.value == latest.value;
     const bool went_back = revision < latest.revision && op.start > latest.seen_at;

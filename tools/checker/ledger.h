@@ -27,8 +27,9 @@ class Ledger {
   Plan Choose(Random& random, const Mix& mix, std::string key, int client, int64_t now);
   Plan Write(std::string key, int client, int64_t now);
 
-  // `op` has its result and end filled in. `revision` is that of the value that it read or wrote.
-  void Record(HistoryOp op, uint64_t revision);
+  // `op` has its result and end filled in. `told` is the revision of the value that it read or
+  // wrote, if the client got one.
+  void Record(HistoryOp op, std::optional<uint64_t> told);
 
   const History& history() const { return history_; }
   // The first sign that a value had two revisions, or that a key's revision went back.

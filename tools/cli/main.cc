@@ -3,7 +3,6 @@
 
 #include "absl/strings/numbers.h"
 #include "node/ring/limits.h"
-#include "node/ring/partitioner.h"
 #include "node/rpc/channel.h"
 #include "node/rpc/flags.h"
 #include "tools/cli/bulk_commands.h"
@@ -93,16 +92,6 @@ class CommandLine {
         ->capture_default_str()
         ->transform(Decimal())
         ->check(CLI::Range(low, high));
-  }
-
-  static void AddPartitioner(CLI::App& command, std::string& name) {
-    command
-        .add_option("--partitioner", name,
-                    "How a new ring places keys: hash, slots, buckets:N or ordered")
-        ->capture_default_str()
-        ->check([](const std::string& text) {
-          return std::string(Partitioner::CheckName(text).message());
-        });
   }
 
   void AddRingCommands() {

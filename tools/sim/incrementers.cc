@@ -1,7 +1,5 @@
 #include "tools/sim/incrementers.h"
 
-#include "fmt/core.h"
-
 namespace chord::sim {
 
 Incrementers::Incrementers(Cluster& cluster, Calls& calls, const WorkloadOptions& options)
@@ -35,8 +33,9 @@ void Incrementers::Add() {
   const int count = cluster_.random.Chance(0.3) ? 3 : 1;
   const Update update{.steps = std::vector(count, add), .separate = count > 1};
   calls_.Submit(*machine, Request::Of(key_.position(), update), options_.timeout,
-                [this, count, least = sums_.empty() ? 1 : *sums_.rbegin() + 1](
-                    const Result& result) { Conclude(result, least, count); });
+                [this, count, least = tally_.Least()](const Result& result) {
+                  Conclude(result, least, count);
+                });
 }
 
 void Incrementers::Transact(Machine& machine, Step add) {
@@ -58,15 +57,14 @@ void Incrementers::Transact(Machine& machine, Step add) {
 
 void Incrementers::Conclude(const Result& result, int64_t least, int count) {
   Next();
-  unknown_ += result.outcome == Outcome::kUnknown ? count : 0;
+  if (result.outcome == Outcome::kUnknown) tally_.Unknown(count);
   if (result.outcome != Outcome::kOk) return;
   Stamp revision;
   for (const StepResult& step : result.steps) {
     ++cluster_.counters["increment"];
-    if (step.outcome != Outcome::kOk || step.number < least || !sums_.insert(step.number).second) {
-      cluster_.Fail(
-          fmt::format("an increment gave {}, which is a repeat or below {}", step.number, least));
-    }
+    if (step.outcome != Outcome::kOk) cluster_.Fail("an increment was refused");
+    tally_.Gave(step.number, least);
+    if (!tally_.fault().empty()) cluster_.Fail(tally_.fault());
     if (step.expires_at != std::exchange(deadline_, step.expires_at).value_or(step.expires_at)) {
       cluster_.Fail("the counter's deadline changed");
     }
@@ -76,13 +74,10 @@ void Incrementers::Conclude(const Result& result, int64_t least, int count) {
 }
 
 void Incrementers::Check() {
-  if (sums_.empty()) return;
+  if (tally_.acknowledged() == 0) return;
   const Result result = calls_.Run({.subject = key_}, std::chrono::seconds(10));
-  const int64_t sum = result.outcome == Outcome::kOk ? *ParseInteger(result.record.value()) : 0;
-  if (sum < *sums_.rbegin() || sum > std::ssize(sums_) + unknown_) {
-    cluster_.Fail(fmt::format("the counter is {} after {} increments and {} unknown ones", sum,
-                              sums_.size(), unknown_));
-  }
+  tally_.EndsAt(result.outcome == Outcome::kOk ? *ParseInteger(result.record.value()) : 0);
+  if (!tally_.fault().empty()) cluster_.Fail(tally_.fault());
 }
 
 }  // namespace chord::sim

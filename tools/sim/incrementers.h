@@ -1,14 +1,13 @@
 #pragma once
 
-#include <set>
-
+#include "tools/checker/tally.h"
 #include "tools/sim/workload.h"
 
 namespace chord::sim {
 
 // Clients that count on one key with a deadline: by increments, and by guarded transactions that
-// read and then write. No sum may be given twice or go back, none may be lost, and the deadline
-// must stay as the first increment set it.
+// read and then write. The sums must tally, and the deadline must stay as the first increment set
+// it.
 class Incrementers {
  public:
   Incrementers(Cluster& cluster, Calls& calls, const WorkloadOptions& options);
@@ -30,8 +29,7 @@ class Incrementers {
   const WorkloadOptions options_;
   const Record key_;
   bool running_ = false;
-  std::set<int64_t> sums_;
-  int64_t unknown_ = 0;
+  Tally tally_;
   std::optional<UnixMs> deadline_;
 };
 
