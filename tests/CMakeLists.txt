@@ -31,8 +31,8 @@ chord_test(unit_tests LABEL unit
   DEPS chord_disk_store chord_history_formats chord_json_lines chord_logbook chord_plan chord_process)
 
 chord_test(sim_tests LABEL sim
-  SOURCES core/handover_test.cc core/membership_test.cc core/recovery_test.cc
-          core/request_test.cc core/ring_clock_test.cc
+  SOURCES core/handover_test.cc core/membership_test.cc core/outage_test.cc
+          core/recovery_test.cc core/request_test.cc core/ring_clock_test.cc
           replication/scenario_test.cc replication/script.cc
           routing/experiments_test.cc sim/seeds_test.cc
   DEPS chord_experiments chord_sim)

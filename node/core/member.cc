@@ -122,7 +122,7 @@ void Member::HandleChanges() {
   for (const NodeId node : router_.TakeChanges()) {
     const bool down = router_.state().HealthOf(node) == Health::kDown;
     ++health_changes_;
-    if (down) replicator_.OnPeerLost(node);
+    down ? replicator_.OnPeerLost(node) : replicator_.OnPeerUp(node);
     replicator_.OnRingChanged();
     dispatcher_.OnHealthChange(node);
 

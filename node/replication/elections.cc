@@ -78,6 +78,34 @@ void Elections::ReviewCandidate(Fragment& fragment, Candidate& candidate) {
     candidate.retry_at = context_.now() + Timeout(candidate.failures) / 8;
   }
   AskVoters(fragment, candidate.view.voters);
+  if (!candidate.pre_vote && IsHopeless(candidate)) GiveUp(fragment, fragment.term);
+}
+
+// As after a split vote. Any promise that is still to come may bring another view.
+bool Elections::IsHopeless(const Candidate& candidate) {
+  const auto granted = [&](NodeId node) { return Contains(candidate.granted, node); };
+  const auto undecided = [&](NodeId node) {
+    return !granted(node) && !Contains(candidate.refused, node) &&
+           context_.ring.HealthOf(node) != Health::kDown;
+  };
+  return absl::c_none_of(candidate.asked, undecided) &&
+         !candidate.view.HasQuorum([&](NodeId node) { return granted(node) || undecided(node); });
+}
+
+// Elections that failed without this voter are no reason to go slowly with it.
+void Elections::OnPeerUp(NodeId node) {
+  for (size_t i = 0; i < context_.fragments.size(); ++i) {
+    Fragment& fragment = context_.fragments[i];
+    if (Follower* follower = fragment.follower()) {
+      if (follower->failures == 0 || !fragment.view.HasVoter(node)) continue;
+      follower->failures = 0;
+      follower->campaign_at.reset();
+    } else if (Candidate* candidate = fragment.candidate()) {
+      if (!candidate->pre_vote || !candidate->view.HasVoter(node)) continue;
+      candidate->failures = 0;
+      candidate->deadline = context_.now() + Timeout(0);
+    }
+  }
 }
 
 void Elections::GiveUp(Fragment& fragment, Term term) {
@@ -179,7 +207,11 @@ void Elections::OnVote(NodeId from, const peer::Vote& vote) {
     if (candidate == nullptr || vote.asked_term() != (candidate->pre_vote ? 0 : fragment.term)) {
       continue;
     }
-    if (vote.granted() || vote.term() > fragment.term) Count(context_.Carve(piece), from, vote);
+    if (vote.granted() || vote.term() > fragment.term) {
+      Count(context_.Carve(piece), from, vote);
+    } else if (!candidate->pre_vote) {
+      context_.Carve(piece).candidate()->refused.push_back(from);
+    }
   }
 }
 

@@ -26,6 +26,7 @@ class Elections {
   bool CheckCaughtUp();
   void OnCaughtUp(NodeId from, const Arc& arc);
 
+  void OnPeerUp(NodeId node);
   void OnVoteRequest(NodeId from, const peer::VoteRequest& request);
   void OnVote(NodeId from, const peer::Vote& vote);
   void OnHandOver(const peer::HandOver& hand_over);
@@ -40,6 +41,7 @@ class Elections {
   void ReviewCandidate(Fragment& fragment, Candidate& candidate);
   Duration CampaignDelay(const Fragment& fragment);
   Duration Timeout(int failures);
+  bool IsHopeless(const Candidate& candidate);
   void GiveUp(Fragment& fragment, Term term);
 
   void AskVoters(Fragment& fragment, const NodeList& voters);

@@ -144,6 +144,7 @@ struct Candidate {
   View view;  // The highest-stamped among the answers.
   NodeList asked;
   NodeList granted;
+  NodeList refused;  // Promises only.
   Term highest_term = 0;
   Time retry_at;
   Time deadline;

@@ -79,6 +79,11 @@ void Replicator::OnPeerLost(NodeId node) {
   ring_changed_ = true;
 }
 
+void Replicator::OnPeerUp(NodeId node) {
+  elections_.OnPeerUp(node);
+  ring_changed_ = true;
+}
+
 void Replicator::Tick() {
   feed_.Tick();
   reaper_.Tick();

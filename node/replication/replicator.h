@@ -50,6 +50,7 @@ class Replicator {
 
   // The peer is down, or has restarted.
   void OnPeerLost(NodeId node);
+  void OnPeerUp(NodeId node);
   // Something that RingView reports has changed.
   void OnRingChanged() { ring_changed_ = true; }
   void Tick();

@@ -148,5 +148,14 @@ TEST(ReplicationScenario, ALeaderWhoseWholeViewHasGoneMakesWayForANodeThatItNeve
   EXPECT_EQ(ring.Get(ring.Leads('d') ? 'd' : 'a'), "value");
 }
 
+TEST(ReplicationScenario, RivalsThatSplitTheVoteTryAgainWithoutWaitingOutTheirCampaigns) {
+  Script ring("abc");
+  ring.Lose("a");
+  ring.Campaign("bc");
+  ASSERT_FALSE(ring.Leads('b') || ring.Leads('c'));
+  ring.Wait(ReplicationOptions().election_timeout * 3 / 2);
+  EXPECT_TRUE(ring.Leads('b') || ring.Leads('c'));
+}
+
 }  // namespace
 }  // namespace chord

@@ -31,7 +31,7 @@ BUGS = [
         "the view comes only from promises",
         "node/replication/elections.cc",
         {
-            "if (vote.granted() || vote.term() > fragment.term) Count(": "Count(",
+            "if (vote.granted() || vote.term() > fragment.term) {": "if (true) {",
             "if (!candidate.pre_vote && !vote.granted()) return": (
                 "if (!candidate.pre_vote && !vote.granted() && vote.term() > fragment.term) return"
             ),
@@ -130,6 +130,16 @@ BUGS = [
         "a leader without a quorum makes way",
         "node/replication/elections.cc",
         {"return !fragment.leader()->quorum_up;": "return false;"},
+    ),
+    Bug(
+        "a split vote ends at once",
+        "node/replication/elections.cc",
+        {"!candidate.pre_vote && IsHopeless(candidate)": "false"},
+    ),
+    Bug(
+        "a voter's return ends the backoff",
+        "node/replication/replicator.cc",
+        {"elections_.OnPeerUp(node);": ""},
     ),
 ]
 
