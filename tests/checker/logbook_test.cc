@@ -111,7 +111,10 @@ TEST_F(LogbookTest, FindsARefusedWriteThatWasApplied) {
 
 TEST_F(LogbookTest, FindsAnImpossibleAnswer) {
   Request([](const Op&, OpResult& result) { result = {absl::InternalError("ERR odd")}; });
-  EXPECT_THAT(Finish().faults, Contains(HasSubstr("ERR odd")));
+  logbook_.RecordError("a scan", absl::InvalidArgumentError("bad cursor"));
+  const Findings found = Finish();
+  EXPECT_THAT(found.faults, Contains(HasSubstr("ERR odd")));
+  EXPECT_THAT(found.faults, Contains(HasSubstr("bad cursor")));
 }
 
 TEST_F(LogbookTest, FindsLostAndDoubledIncrements) {

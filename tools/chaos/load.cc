@@ -65,6 +65,8 @@ void Load::Scan(const std::stop_token& stop, Random random) {
     if (page.ok()) {
       logbook_.RecordPage(sweep, *page, asked_at, Now());
       cursor = page->next_cursor;
+    } else {
+      logbook_.RecordError("a scan", page.status());
     }
     std::this_thread::sleep_for(random.Between({}, 5 * kLongestThink));
   }
@@ -75,7 +77,8 @@ void Load::Watch(const std::stop_token& stop, size_t number) {
   const std::unique_ptr<Watcher> watcher = clients_[number % clients_.size()]->Watch(key);
   while (!stop.stop_requested()) {
     const absl::StatusOr<KeyState> state = watcher->Next(milliseconds(200));
-    if (state.ok()) logbook_.RecordWatched(key, *state, Now());
+    state.ok() ? logbook_.RecordWatched(key, *state, Now())
+               : logbook_.RecordError("a watch", state.status());
   }
 }
 

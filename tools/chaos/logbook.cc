@@ -164,6 +164,12 @@ void Logbook::RecordWatched(const std::string& key, const KeyState& state, int64
       state.revision);
 }
 
+void Logbook::RecordError(const std::string& what, const absl::Status& status) {
+  if (absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status)) return;
+  const std::scoped_lock lock(mutex_);
+  Fault(what + " failed", status.ToString());
+}
+
 std::vector<std::string> Logbook::Keys() {
   const std::scoped_lock lock(mutex_);
   std::vector<std::string> keys;

@@ -69,6 +69,9 @@ class Logbook {
   // From the one watch of a shared key whose number is below kWatchedKeys.
   void RecordWatched(const std::string& key, const KeyState& state, int64_t now);
 
+  // For a scan or a watch. Faults may make either unavailable or slow, and nothing else.
+  void RecordError(const std::string& what, const absl::Status& status);
+
   // Once writes have ended: every key that was touched, to be read and given to RecordLast.
   std::vector<std::string> Keys();
   void RecordLast(const std::string& key, const OpResult& result, int64_t asked_at, int64_t now);
