@@ -34,7 +34,7 @@ chord_test(sim_tests LABEL sim
   SOURCES core/handover_test.cc core/membership_test.cc core/outage_test.cc
           core/recovery_test.cc core/request_test.cc core/ring_clock_test.cc
           replication/scenario_test.cc replication/script.cc
-          routing/experiments_test.cc sim/seeds_test.cc
+          routing/directory_test.cc routing/experiments_test.cc sim/seeds_test.cc
   DEPS chord_experiments chord_sim)
 
 chord_test(e2e_tests LABEL e2e ALONE *MakesNoNodeLookDead

@@ -4,6 +4,7 @@ namespace chord {
 namespace {
 
 constexpr size_t kMaxDeparted = 256;
+constexpr size_t kMaxMoved = 4096;
 
 uint64_t DigestOf(const Descriptor& node) {
   return HasLeft(node) ? 0 : Random::Mix(node.id() + Random::Mix(node.version()));
@@ -19,8 +20,9 @@ const Descriptor* Directory::Find(NodeId node) const {
 }
 
 bool Directory::Lacks(NodeId node, uint64_t version) const {
-  const Descriptor* known = Find(node);
-  return node != self_id() && (known == nullptr || known->version() < version);
+  if (const Descriptor* known = Find(node)) return node != self_id() && known->version() < version;
+  const auto moved = moved_at_.find(node);
+  return moved == moved_at_.end() || moved->second <= version;
 }
 
 bool Directory::Learn(const DescriptorPtr& node) {
@@ -45,8 +47,20 @@ void Directory::Replace(const DescriptorPtr& node) {
   digest_ += DigestOf(*node) - (old ? DigestOf(*old) : 0);
   ++generation_;
   if (old && absl::c_equal(old->tokens(), node->tokens()) && old->zone() == node->zone()) return;
-  if (old) table_.RemoveIf([&](NodeId id) { return id == IdOf(*node); });
+  if (old) {
+    table_.RemoveIf([&](NodeId id) { return id == IdOf(*node); });
+    NoteMove(*node);
+  }
   table_.Add(*node);
+}
+
+// Or two neighbours could pass a node's old tokens back and forth for ever: each learns the new
+// ones, no longer needs the node, prunes it, and hears of it again from the other.
+void Directory::NoteMove(const Descriptor& node) {
+  if (moved_at_.insert_or_assign(IdOf(node), node.version()).second) moved_.push_back(IdOf(node));
+  if (moved_.size() <= kMaxMoved) return;
+  moved_at_.erase(moved_.front());
+  moved_.erase(moved_.begin());
 }
 
 void Directory::Prune(const absl::btree_set<NodeId>& needed, size_t spare) {

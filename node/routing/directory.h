@@ -8,7 +8,8 @@
 namespace chord {
 
 // The nodes that this one knows, itself included, and the table of their tokens. Nodes that have
-// left stay for a while, without tokens, so that old gossip doesn't bring them back.
+// left stay for a while, without tokens, so that old gossip doesn't bring them back. For the same
+// reason it remembers the versions at which nodes' tokens changed, even once it has pruned them.
 class Directory {
  public:
   Directory(IdSpace space, const DescriptorPtr& self);
@@ -36,11 +37,14 @@ class Directory {
 
  private:
   void Replace(const DescriptorPtr& node);
+  void NoteMove(const Descriptor& node);
 
   DescriptorPtr self_;
   absl::btree_map<NodeId, DescriptorPtr> nodes_;
   TokenTable table_;
   std::vector<NodeId> departed_;  // Oldest first.
+  absl::btree_map<NodeId, uint64_t> moved_at_;
+  std::vector<NodeId> moved_;  // Oldest first.
   uint64_t digest_ = 0;
   uint64_t generation_ = 0;
 };

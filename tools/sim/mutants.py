@@ -141,6 +141,11 @@ BUGS = [
         "node/replication/replicator.cc",
         {"elections_.OnPeerUp(node);": ""},
     ),
+    Bug(
+        "a pruned node's old tokens stay out",
+        "node/routing/directory.cc",
+        {"NoteMove(*node);": ""},
+    ),
 ]
 
 
