@@ -197,6 +197,11 @@ void Roster::ShutOut(const absl::btree_set<NodeId>& nodes) {
 }
 
 void Roster::Restore(const Descriptor& node) {
+  if (Descriptor* listed = Find(IdOf(node)); listed != nullptr &&
+                                             listed->phase() == Descriptor::LEAVING &&
+                                             node.phase() == Descriptor::MEMBER) {
+    SetPhase(*listed, Descriptor::MEMBER);
+  }
   if (Find(IdOf(node)) != nullptr || HasLeft(node) || WasRemoved(IdOf(node))) return;
   absl::flat_hash_set<Id> taken;
   for (const Descriptor& other : nodes_) taken.insert(other.tokens().begin(), other.tokens().end());
@@ -216,9 +221,15 @@ absl::Status Roster::StartLeave(NodeId node, bool force) {
   Descriptor* leaver = Find(node);
   if (leaver == nullptr || leaver->phase() != Descriptor::MEMBER) return absl::OkStatus();
   if (absl::Status status = CheckEnoughRemain(leaver, force); !status.ok()) return status;
-  leaver->set_phase(Descriptor::LEAVING);
-  Balance(LevelRing);
+  SetPhase(*leaver, Descriptor::LEAVING);
   return absl::OkStatus();
+}
+
+// The new version makes the node read the register, even if it never heard how its write ended.
+void Roster::SetPhase(Descriptor& node, Descriptor::Phase phase) {
+  node.set_phase(phase);
+  layout_.set_version(layout_.version() + 1);
+  Balance(LevelRing);
 }
 
 // The latest leavers stay listed, so that an application which was delayed can't register one

@@ -40,7 +40,8 @@ class Roster {
   absl::Status Remove(NodeId node, bool force);
   // Removes nodes, whether or not they are listed, and however few remain.
   void ShutOut(const absl::btree_set<NodeId>& nodes);
-  // Lists a member again, if a recovery has lost its entry.
+  // Lists a member again, if a recovery has lost its entry, or if it is listed as leaving by a
+  // write that it never heard the end of.
   void Restore(const Descriptor& node);
   absl::Status StartLeave(NodeId node, bool force);
   void FinishLeave(NodeId node);
@@ -51,6 +52,7 @@ class Roster {
   absl::Status Move(uint32_t shard, NodeId node);
 
  private:
+  void SetPhase(Descriptor& node, Descriptor::Phase phase);
   size_t TokensTaken() const;
   absl::Status CheckEnoughRemain(const Descriptor* without, bool force);
   bool WasRemoved(NodeId node) const;

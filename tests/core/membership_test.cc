@@ -19,6 +19,56 @@ TEST_F(NodeScenario, FingersFindTheNewTokensOfANodeThatWasOnlyCached) {
   }
 }
 
+class UnheardLeaveScenario : public NodeScenario {
+ protected:
+  // Its write to the register is applied, but no answer reaches it.
+  void LoseTheAnswerToALeave() {
+    FormRing(4);
+    leaver_ = &*absl::c_find_if(cluster_.machines, [](Machine& machine) {
+      const auto& fragments = machine.member()->replicator().fragments();
+      return fragments.At(Registry::RegisterPosition()).leader() == nullptr;
+    });
+    cluster_.on_put = [this](Machine&, const Record& record) {
+      written_ = written_ || record.position() == Registry::RegisterPosition();
+    };
+    cluster_.network.filter = [this](size_t, size_t to, const peer::Packet&) {
+      return written_ && to == leaver_->index() ? std::nullopt : std::optional(Duration());
+    };
+    leaver_->Later({}, [this] { leaver_->member()->Leave(false, [](const absl::Status&) {}); });
+    ASSERT_TRUE(cluster_.scheduler.RunUntil(seconds(1), [this] { return written_; }));
+  }
+
+  // Only a node that the register lists as a member can take a new weight.
+  void ExpectAFullMember() {
+    cluster_.network.filter = nullptr;
+    Settle();
+    v1::ChangeRequest change;
+    change.set_weight(0.5);
+    absl::Status status = absl::UnknownError("no answer");
+    leaver_->Later({},
+                   [&] { leaver_->member()->Change(change, [&](const auto& s) { status = s; }); });
+    cluster_.scheduler.RunFor(seconds(5));
+    EXPECT_TRUE(status.ok()) << status;
+  }
+
+  Machine* leaver_ = nullptr;
+  bool written_ = false;
+};
+
+TEST_F(UnheardLeaveScenario, ANodeThatCrashesIsAFullMemberAgain) {
+  LoseTheAnswerToALeave();
+  leaver_->Crash();
+  cluster_.scheduler.RunFor(seconds(1));
+  leaver_->Start();
+  ExpectAFullMember();
+}
+
+TEST_F(UnheardLeaveScenario, ANodeThatTimesOutIsAFullMemberAgain) {
+  LoseTheAnswerToALeave();
+  cluster_.scheduler.RunFor(seconds(10));
+  ExpectAFullMember();
+}
+
 TEST_F(NodeScenario, ManyWhoJoinThroughSeveralSeedsAgreeOnTheirTokens) {
   options_.tokens.count = 2;
   FormRing(3);

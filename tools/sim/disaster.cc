@@ -20,6 +20,10 @@ Machines Serving(Cluster& cluster) {
   return serving;
 }
 
+bool IsLeaving(Machine* machine) {
+  return machine->member()->router().directory().self().phase() == Descriptor::LEAVING;
+}
+
 // `reach` is the share of the revivals that get through.
 absl::StatusOr<RecoveryPlan> Recover(Cluster& cluster, double reach) {
   const Machines survivors = Serving(cluster);
@@ -71,6 +75,7 @@ void StageDisaster(Cluster& cluster, Nemesis& nemesis) {
   ++cluster.counters["disaster"];
   Machines doomed = Serving(cluster);
   Machine& spared = *doomed[random.Below(doomed.size())];
+  const size_t replicas = spared.member()->Ring().settings().replicas();
   if (random.Chance(0.6)) {
     nemesis.Release(*doomed.emplace_back(&nemesis.AddMachine()));
     cluster.scheduler.RunFor(random.Between({}, milliseconds(10 << random.Below(6))));
@@ -98,6 +103,10 @@ void StageDisaster(Cluster& cluster, Nemesis& nemesis) {
   for (Machine* machine : doomed) {
     if (absl::c_any_of(plan->lost_nodes, [&](auto& node) { return IdOf(node) == machine->id(); }))
       nemesis.Release(*machine);
+  }
+  // A survivor that had begun to leave waits for new nodes.
+  if (absl::c_any_of(Serving(cluster), IsLeaving)) {
+    for (size_t i = 0; i < replicas; ++i) nemesis.Release(nemesis.AddMachine());
   }
   if (!Converge(cluster, seconds(90))) return;
   const std::map<Position, std::string> recovered = ValuesOfVoters(cluster);

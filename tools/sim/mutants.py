@@ -146,6 +146,11 @@ BUGS = [
         "node/routing/directory.cc",
         {"NoteMove(*node);": ""},
     ),
+    Bug(
+        "a leave that never began is taken back",
+        "node/ring/roster.cc",
+        {"SetPhase(*listed, Descriptor::MEMBER);": ""},
+    ),
 ]
 
 
@@ -187,7 +192,7 @@ def link(target: str, mutant: Path, build: Path) -> Path:
 def hunt(mutant: Path, build: Path, seeds: int) -> str | None:
     """Returns what caught the bug."""
     searches = [
-        ("tests/sim_tests", ["--gtest_filter=*Scenario*"], r"\[  FAILED  \] (\S+)"),
+        ("tests/sim_tests", ["--gtest_filter=*Scenario*", "--gtest_fail_fast"], r"\[  FAILED  \] (\S+)"),
         ("bin/chord-sim", ["run", "--count", str(seeds), "--stop-at-failure"], r"(seed \d+ (?:failed|crashed).*)"),
     ]
     for target, arguments, verdict in searches:
