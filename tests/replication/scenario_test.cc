@@ -148,6 +148,21 @@ TEST(ReplicationScenario, ALeaderWhoseWholeViewHasGoneMakesWayForANodeThatItNeve
   EXPECT_EQ(ring.Get(ring.Leads('d') ? 'd' : 'a'), "value");
 }
 
+TEST(ReplicationScenario, AVoterThatHasLongCampaignedInVainTriesAgainWhenAnotherReturns) {
+  for (int outage = 10; outage < 50; ++outage) {
+    Script ring("abc");
+    // So that it falls to c to begin.
+    ring.filter = [](char from, char, const peer::Replication& message) {
+      return from == 'b' && !message.vote_requests().empty() && message.votes().empty();
+    };
+    ring.Lose("ab");
+    ring.Wait(std::chrono::seconds(outage));
+    ring.Regain('b');
+    ring.Wait(std::chrono::milliseconds(1500));
+    EXPECT_TRUE(ring.Leads('b') || ring.Leads('c')) << outage;
+  }
+}
+
 TEST(ReplicationScenario, RivalsThatSplitTheVoteTryAgainWithoutWaitingOutTheirCampaigns) {
   Script ring("abc");
   ring.Lose("a");

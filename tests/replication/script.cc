@@ -64,6 +64,15 @@ void Script::Lose(const std::string& nodes) {
   Run();
 }
 
+void Script::Regain(char node) {
+  connected_ += node;
+  for (const auto& [name, actor] : actors_) {
+    actor->down.erase(absl::c_find(actor->down, IdOf(node)));
+    actor->replicator.OnPeerUp(IdOf(node));
+  }
+  Run();
+}
+
 void Script::Wait(Duration time) {
   waiting_ = true;
   for (const Time end = clock_.now + time; clock_.now < end; Run()) {

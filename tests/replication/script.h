@@ -27,6 +27,8 @@ class Script {
   void Pass(Duration time) { clock_.now += time; }
   // Everyone takes these for down from now on. The others can all reach each other.
   void Lose(const std::string& nodes);
+  // Undoes that for one node.
+  void Regain(char node);
   // Passes time with ticks, so that elections start by themselves.
   void Wait(Duration time);
 
