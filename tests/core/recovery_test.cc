@@ -2,6 +2,7 @@
 #include "node/ring/recovery.h"
 
 #include "tests/core/node_scenario.h"
+#include "tools/sim/disaster.h"
 
 namespace chord::sim {
 namespace {
@@ -108,6 +109,25 @@ TEST_F(RecoveryScenario, ALeaderThatChangedItsViewSinceThePlanIsStillRevived) {
   leader.Later({}, [&] { leader.member()->Recover(request, [](const auto&) {}); });
   cluster_.scheduler.RunFor(seconds(3));
   EXPECT_TRUE(Put(leader, 0));
+}
+
+TEST_F(NodeScenario, ALeaverThatAloneSurvivesServesUntilNewNodesTakeItsKeys) {
+  FormRing(4);
+  invariants_.ExcuseLosses();
+  Machine& leaver = cluster_.machines[0];
+  bool leaving = false;
+  leaver.Later({},
+               [&] { leaver.member()->Leave(false, [&](const auto& s) { leaving = s.ok(); }); });
+  ASSERT_TRUE(cluster_.scheduler.RunUntil(seconds(5), [&] { return leaving; }));
+  for (size_t i = 1; i < 4; ++i) cluster_.machines[i].Crash();
+  cluster_.scheduler.RunFor(seconds(3));
+  ASSERT_TRUE(Recover(cluster_, 1).ok());
+  PutAll();
+
+  for (size_t i = 0; i < 3; ++i) Join();
+  Settle();
+  EXPECT_TRUE(leaver.has_left());
+  workload_.ReadAll();
 }
 
 TEST_F(NodeScenario, ANodeThatWasRemovedBeforeItHeardOfItsAdmissionStops) {

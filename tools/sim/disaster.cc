@@ -1,7 +1,6 @@
 #include "tools/sim/disaster.h"
 
 #include "fmt/core.h"
-#include "node/ring/recovery.h"
 #include "tools/sim/convergence.h"
 #include "tools/sim/invariants.h"
 
@@ -24,7 +23,26 @@ bool IsLeaving(Machine* machine) {
   return machine->member()->router().directory().self().phase() == Descriptor::LEAVING;
 }
 
-// `reach` is the share of the revivals that get through.
+// Nothing has been written since the ring settled, so all of these are the latest.
+std::map<Position, std::string> ValuesOfVoters(Cluster& cluster) {
+  std::map<Position, std::string> values;
+  for (Machine* machine : Serving(cluster)) {
+    for (const Record& record : machine->store().records()) {
+      if (record.position().starts_with(kUserSpace) && record.live() &&
+          record.expires_at() == kNever &&
+          machine->member()
+              ->replicator()
+              .fragments()
+              .At(record.position())
+              .view.HasVoter(machine->id()))
+        values.emplace(record.position(), record.value());
+    }
+  }
+  return values;
+}
+
+}  // namespace
+
 absl::StatusOr<RecoveryPlan> Recover(Cluster& cluster, double reach) {
   const Machines survivors = Serving(cluster);
   std::vector<v1::NodeReport> reports;
@@ -49,26 +67,6 @@ absl::StatusOr<RecoveryPlan> Recover(Cluster& cluster, double reach) {
   const absl::StatusOr<RecoveryPlan> plan = PlanRecovery(reports, ask);
   return plan.ok() ? CarryOut(reports, *plan, ask) : plan;
 }
-
-// Nothing has been written since the ring settled, so all of these are the latest.
-std::map<Position, std::string> ValuesOfVoters(Cluster& cluster) {
-  std::map<Position, std::string> values;
-  for (Machine* machine : Serving(cluster)) {
-    for (const Record& record : machine->store().records()) {
-      if (record.position().starts_with(kUserSpace) && record.live() &&
-          record.expires_at() == kNever &&
-          machine->member()
-              ->replicator()
-              .fragments()
-              .At(record.position())
-              .view.HasVoter(machine->id()))
-        values.emplace(record.position(), record.value());
-    }
-  }
-  return values;
-}
-
-}  // namespace
 
 void StageDisaster(Cluster& cluster, Nemesis& nemesis) {
   Random& random = cluster.random;
