@@ -305,7 +305,6 @@ void Feed::OnRefusal(NodeId from, const Batch& batch, const peer::Ack::Refusal& 
       // With a quorum at hand, a learner's term is probably left over. Rise above it in peace.
       context_.Carve(piece).leader()->hand_over = {
           context_.self, refusal.term() + 1, context_.now() + context_.options.election_timeout};
-      member->announced = Stamp();
     }
   }
 }

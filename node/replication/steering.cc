@@ -190,6 +190,10 @@ void Steering::ContinueHandOver(Fragment& fragment) {
   if (context_.now() >= hand_over.deadline || !context_.IsUp(hand_over.to)) {
     leader.hand_over.reset();
     leader.hand_over_after = context_.now() + context_.options.election_timeout;
+    // It may have been for a learner with a higher term, which only says so when it is asked.
+    for (Progress& member : leader.members) {
+      if (member.view != fragment.view.stamp) member.announced = Stamp();
+    }
     context_.Touch(fragment);
     return;
   }

@@ -163,6 +163,19 @@ TEST(ReplicationScenario, AVoterThatHasLongCampaignedInVainTriesAgainWhenAnother
   }
 }
 
+TEST(ReplicationScenario, ALeaderThatFailedToRiseAboveALearnersTermTriesAgain) {
+  Script ring("abcd");
+  ring.Want('a', "abc");
+  ring.PromisePart('d', 9);
+  ring.Connect("ad");
+  ring.Want('a', "abd");
+  ring.Wait(std::chrono::seconds(1));
+  ASSERT_EQ(ring.Voters('a'), "abc");
+  ring.Connect("abcd");
+  ring.Wait(std::chrono::seconds(5));
+  EXPECT_EQ(ring.Voters('a'), "abd");
+}
+
 TEST(ReplicationScenario, RivalsThatSplitTheVoteTryAgainWithoutWaitingOutTheirCampaigns) {
   Script ring("abc");
   ring.Lose("a");

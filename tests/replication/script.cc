@@ -100,6 +100,14 @@ void Script::Campaign(const std::string& nodes) {
   Run();
 }
 
+void Script::PromisePart(char node, Term term) {
+  peer::Replication message;
+  Encode(Arc{Position(Key()), Arc::WholeRing().end}, message.add_vote_requests()->mutable_arc());
+  message.mutable_vote_requests(0)->set_term(term);
+  actors_[node]->replicator.Receive(IdOf('z'), message);
+  Run();
+}
+
 bool Script::Elect(char node) {
   for (int tries = 0; tries < 3; ++tries) {
     Campaign({node});

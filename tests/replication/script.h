@@ -36,6 +36,8 @@ class Script {
   void Want(char node, const std::string& voters);
   // Starts one campaign each, all at once.
   void Campaign(const std::string& nodes);
+  // The node promises this term to a stranger, for the part of the arc from the key on.
+  void PromisePart(char node, Term term);
   // Campaigns until its term is high enough. Returns whether it leads.
   bool Elect(char node);
 

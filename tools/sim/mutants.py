@@ -151,6 +151,11 @@ BUGS = [
         "node/ring/roster.cc",
         {"SetPhase(*listed, Descriptor::MEMBER);": ""},
     ),
+    Bug(
+        "a learner is asked again after a failed hand-over",
+        "node/replication/steering.cc",
+        {"if (member.view != fragment.view.stamp) member.announced = Stamp();": ""},
+    ),
 ]
 
 
