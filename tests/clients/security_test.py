@@ -38,8 +38,8 @@ class SecureTest(RingTest):
         self.run_program(BUILD / "bin/chord", "certs", self.folder / name, "--hosts", hosts, *flags)
         return self.folder / name
 
-    def secure_ring(self, count, **options):
-        self.form_ring(count, "--tls-dir", self.certs / "node", "--password-file", self.password, **options)
+    def secure_ring(self, count, *flags, **options):
+        self.form_ring(count, "--tls-dir", self.certs / "node", "--password-file", self.password, *flags, **options)
 
     def chord(self, *args):
         return super().chord("--tls-dir", self.certs / "client", *args)
@@ -257,7 +257,8 @@ class Roles(SecureTest):
         self.await_log(node, "its certificate is not a node's")
 
     def test_an_application_has_the_keys_but_no_admin_actions(self):
-        self.secure_ring(3)
+        # On an overloaded machine, the largest value can take a node longer than the default allows.
+        self.secure_ring(3, "--peer-timeout", "5s")
         app = self.certs / "app"
         bench = ["bench", "--keys", 100, "--duration", "100ms"]
         for command in (["put", "k", "v"], ["watch", "k", "--count", 1], ["export"], ["status"], ["lookup", "k"], bench):
